@@ -1,0 +1,28 @@
+"""OCT angiography from repeated B-scans to vessel numbers."""
+
+from importlib import import_module
+from typing import Any
+
+__version__ = "0.1.0"
+
+# Each command's Python twin is the function of that name in the `api` module of that name.
+__all__ = [
+    "convert",
+    "demo",
+    "denoise",
+    "evaluate",
+    "export",
+    "info",
+    "measure_vessels",
+    "project",
+    "reconstruct",
+    "simulate",
+    "train",
+]
+
+
+def __getattr__(name: str) -> Any:
+    """Import a twin on first use, so that `octa --help` never waits for PyTorch."""
+    if name not in __all__:
+        raise AttributeError(f"module 'octa_monai' has no attribute {name!r}")
+    return getattr(import_module(f"octa_monai.api.{name}"), name)

@@ -1,0 +1,1 @@
+"""The Python twins of the commands, one module each."""

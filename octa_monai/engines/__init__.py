@@ -1,0 +1,1 @@
+"""Datasets, inferers and handlers that the bundles wire together."""

@@ -1,0 +1,1 @@
+"""Picture and segmentation measures, as MONAI metrics."""

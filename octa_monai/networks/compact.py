@@ -1,0 +1,87 @@
+"""The small 2D U-Net inside both `fast` presets."""
+
+from collections.abc import Sequence
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional as F
+
+
+def has_fast_bfloat16(device: torch.device) -> bool:
+    """Whether the hardware multiplies bfloat16 itself; emulated, it is slower than float32."""
+    if device.type == "cuda":
+        return torch.cuda.is_bf16_supported(including_emulation=False)
+    return device.type == "cpu" and torch.cpu._is_avx512_bf16_supported()
+
+
+def _convolution(source: int, target: int, size: int = 3, stride: int = 1) -> nn.Conv2d:
+    return nn.Conv2d(source, target, size, stride, padding=(size - stride) // 2, bias=False)
+
+
+class _Residual(nn.Module):
+    def __init__(self, width: int) -> None:
+        super().__init__()
+        self.inner, self.outer = _convolution(width, width), _convolution(width, width)
+        nn.init.kaiming_normal_(self.inner.weight, nonlinearity="relu")
+
+    def forward(self, features: Tensor) -> Tensor:
+        return self.outer(self.inner(features).relu_()).add_(features)
+
+
+class CompactUNet(nn.Module):
+    """Three levels at 1/2, 1/4 and 1/8 of the resolution, where convolutions are not bound by memory.
+
+    It has no bias and no norm, so scaling the input scales the output: one set of weights serves
+    bright and dark tissue, and nothing grows out of an empty picture.
+
+    Args:
+        in_channels, out_channels: channels of the (batch, channel, depth, A-line) input and output.
+        widths: channels of the three levels.
+        conditions: length of an optional vector that describes each sample and gates the channels.
+    """
+
+    def __init__(
+        self, in_channels: int, out_channels: int, widths: Sequence[int] = (48, 64, 96), conditions: int = 0
+    ) -> None:
+        super().__init__()
+        top, middle, bottom = widths
+        self.mixed_precision = True
+        self.widths = [top, middle, top]
+        self.stem = _convolution(in_channels, top, 4, 2)
+        self.encode_top = _convolution(top, top)
+        self.down_middle = _convolution(top, middle, 2, 2)
+        self.encode_middle = _Residual(middle)
+        self.down_bottom = _convolution(middle, bottom, 2, 2)
+        self.bottom = _Residual(bottom)
+        self.up_middle = _convolution(bottom, middle, 1)
+        self.decode_middle = _Residual(middle)
+        self.up_top = _convolution(middle, top, 1)
+        self.decode_top = _convolution(top, top)
+        self.head = _convolution(top, 4 * out_channels)
+        self.gate = nn.Sequential(nn.Linear(max(conditions, 1), 64), nn.ReLU(), nn.Linear(64, sum(self.widths)))
+        for layer in (self.stem, self.encode_top, self.decode_top):
+            nn.init.kaiming_normal_(layer.weight, nonlinearity="relu")
+        nn.init.zeros_(self.head.weight)
+        self.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+
+    def forward(self, image: Tensor, condition: Tensor | None = None) -> Tensor:
+        if condition is None:
+            condition = image.new_zeros(image.shape[0], 1)
+        gates = 1 + self.gate(condition)[:, :, None, None]
+        if not torch.jit.is_scripting() and self.mixed_precision and has_fast_bfloat16(image.device):
+            with torch.autocast(image.device.type, torch.bfloat16):
+                return self._run(image.bfloat16(), gates.bfloat16()).float()
+        return self._run(image, gates)
+
+    def _run(self, image: Tensor, gates: Tensor) -> Tensor:
+        depth, width = image.shape[2], image.shape[3]
+        image = F.pad(image, [0, (8 - width % 8) % 8, 0, (8 - depth % 8) % 8], mode="replicate")
+        first, second, third = gates.split(self.widths, dim=1)
+        stem = self.stem(image.contiguous(memory_format=torch.channels_last)) * first
+        top = self.encode_top(stem.relu()).relu_() + stem
+        middle = self.encode_middle(self.down_middle(top)) * second
+        bottom = self.bottom(self.down_bottom(middle))
+        middle = self.decode_middle(F.interpolate(self.up_middle(bottom), scale_factor=2.0).add_(middle))
+        top = F.interpolate(self.up_top(middle), scale_factor=2.0).add_(top)
+        top = torch.addcmul(top, self.decode_top(top).relu_(), third)
+        return F.pixel_shuffle(self.head(top), 2)[:, :, :depth, :width]

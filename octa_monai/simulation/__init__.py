@@ -1,0 +1,1 @@
+"""Vascular phantoms and speckle, for the demo, the tests and the starting weights."""

@@ -1,0 +1,1 @@
+"""MONAI transforms, with their dictionary twins."""
