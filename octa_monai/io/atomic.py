@@ -1,0 +1,107 @@
+"""Outputs appear whole or not at all, and never at the cost of an input."""
+
+import errno
+import os
+import shutil
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from filelock import FileLock, Timeout
+
+from octa_monai.errors import OctaError
+
+PathLike = str | os.PathLike[str]
+
+
+@contextmanager
+def explain_full_disk(target: object) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        if error.errno not in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
+            raise
+        raise OctaError(f"cannot write {target}: the disk is full ({error.strerror})") from error
+
+
+def nearest_folder(path: Path) -> Path:
+    """The closest ancestor that exists already."""
+    return next(parent for parent in path.resolve().parents if parent.exists())
+
+
+def _holds(outer: Path, inner: Path) -> bool:
+    """By identity rather than name, which sees through links and case-blind file systems."""
+    inner = inner.resolve()
+    return outer.exists() and any(step.exists() and step.samefile(outer) for step in (inner, *inner.parents))
+
+
+def check_output(path: PathLike, *, overwrite: bool, inputs: Iterable[object] = ()) -> None:
+    """Refuse, before any work, an output that cannot or must not be written.
+
+    `inputs` are paths or opened volumes; arrays and None among them are passed over.
+    """
+    path = Path(path)
+    for source in inputs:
+        source = getattr(source, "path", source)
+        if not isinstance(source, str | os.PathLike):
+            continue
+        if _holds(Path(source), path) or _holds(path, Path(source)):
+            raise OctaError(
+                f"the output {path} is, holds or lies in the input {source}; choose another --output"
+            )
+    if not overwrite and (any(path.iterdir()) if path.is_dir() else path.exists()):
+        raise OctaError(f"{path} exists already; add --overwrite to replace it")
+    if path.exists() and not (path.is_file() or path.is_dir()):
+        raise OctaError(f"cannot write {path}: it is not a regular file or folder")
+    folder = nearest_folder(path)
+    if not folder.is_dir() or not os.access(folder, os.W_OK | os.X_OK):
+        raise OctaError(f"cannot write {path}: {folder} is not a folder that you may write to")
+
+
+def _sync(path: Path) -> None:
+    """Otherwise a power cut could keep the new name and lose the bytes."""
+    for file in path.rglob("*") if path.is_dir() else [path]:
+        if file.is_file():
+            with file.open("r+b") as handle:
+                os.fsync(handle.fileno())
+
+
+def _install(new: Path, path: Path, discard: Path, *, whole: bool) -> None:
+    if path.exists() and new.is_dir() != path.is_dir():
+        raise OctaError(f"cannot replace {path}: one is a file and the other a folder")
+    if not path.is_dir():
+        new.replace(path)
+    elif whole:
+        path.replace(discard)
+        new.replace(path)
+    else:
+        for entry in sorted(new.iterdir()):
+            _install(entry, path / entry.name, discard, whole=False)
+
+
+@contextmanager
+def atomic_path(path: PathLike, *, whole: bool = False) -> Iterator[Path]:
+    """Yield a path of the same name at which to make a file or a folder; success moves it to `path`.
+
+    Into a folder that exists the new files move one by one, and its other files stay, unless
+    `whole` says that they are parts of the old result. What a killed run left is cleared first.
+    """
+    target = Path(path).resolve()
+    staging = target.with_name(f".{target.name[:200]}.partial")
+    with explain_full_disk(path):
+        staging.mkdir(parents=True, exist_ok=True)
+        try:
+            lock = FileLock(staging / "lock", thread_local=False).acquire(blocking=False)
+        except Timeout:
+            raise OctaError(f"another run is writing {path}") from None
+        try:
+            with lock:
+                for leftover in ("new", "old"):
+                    shutil.rmtree(staging / leftover, ignore_errors=True)
+                (staging / "new").mkdir()
+                temporary = staging / "new" / (Path(path).name or target.name)
+                yield temporary
+                _sync(temporary)
+                _install(temporary, target, staging / "old", whole=whole)
+        finally:
+            shutil.rmtree(staging, ignore_errors=True)

@@ -1,0 +1,128 @@
+"""Voxels that lie one after another in a file, plain or compressed."""
+
+import bz2
+import gzip
+import io
+import tempfile
+import weakref
+import zlib
+from math import prod
+from pathlib import Path
+from typing import IO, Any
+
+import numpy as np
+
+from octa_monai.errors import OctaError
+from octa_monai.io.atomic import explain_full_disk
+from octa_monai.io.layout import blocks, by, check_size
+from octa_monai.io.planes import Planes, as_bytes, read_array, scratch_file
+
+DEFLATE_BEST_RATIO = 1032
+
+
+def plain_planes(
+    path: Path, offset: int, shape: tuple[int, ...], dtype: np.dtype, *, exact: bool = True
+) -> Planes:
+    """Bytes to spare mean a wrong shape, unless the format keeps other things there (not `exact`)."""
+    check_size(path, shape)
+    expected, found = offset + prod(shape) * dtype.itemsize, path.stat().st_size
+    if found < expected or (exact and found > expected):
+        raise OctaError(
+            f"{path} is {'cut off' if found < expected else 'too long'}: it has {found:,} bytes, "
+            f"but {by(shape)} voxels of {dtype.name} need {expected:,}"
+        )
+
+    def read(start: int, stop: int) -> np.ndarray:
+        with path.open("rb") as file:
+            file.seek(offset + start * prod(shape[-2:]) * dtype.itemsize)
+            return read_array(file, (stop - start, *shape[-2:]), dtype)
+
+    return Planes(shape, dtype, read)
+
+
+class Inflater(io.RawIOBase):
+    """A zlib or gzip stream as a file; the standard library has that for gzip only."""
+
+    def __init__(self, file: IO[bytes]):
+        self.file, self.stream = file, zlib.decompressobj(zlib.MAX_WBITS | 32)
+
+    def readable(self) -> bool:
+        return True
+
+    def readinto(self, buffer: Any) -> int:
+        while not self.stream.eof:
+            packed = self.stream.unconsumed_tail or self.file.read(2**18)
+            if data := self.stream.decompress(packed, len(buffer)):
+                buffer[: len(data)] = data
+                return len(data)
+            if not packed:
+                raise EOFError("the compressed voxels end early")
+        return 0
+
+
+DECOMPRESSORS: dict[str, Any] = {
+    "gzip": gzip.open,
+    "bzip2": bz2.open,
+    "zlib": lambda file: io.BufferedReader(Inflater(file)),
+}
+
+
+class CompressedPlanes:
+    """Reads forwards from the stream itself. The first jump unpacks it, once, into a scratch file."""
+
+    def __init__(
+        self, path: Path, codec: str, offset: int, skip: int, shape: tuple[int, ...], dtype: np.dtype
+    ):
+        self.path, self.codec, self.offset, self.skip = path, codec, offset, skip
+        self.plane, self.count, self.dtype = shape[-2:], prod(shape[:-2]), dtype
+        self.plane_bytes = prod(self.plane) * dtype.itemsize
+        self.stream: Any = None
+        self.next = 0
+        self.unpacked: IO[bytes] | None = None
+
+    def _rewind(self) -> None:
+        file = self.path.open("rb")
+        self.close = weakref.finalize(self, file.close)
+        file.seek(self.offset)
+        self.stream = DECOMPRESSORS[self.codec](file)
+        self.stream.read(self.skip)
+
+    def _advance(self, start: int, stop: int) -> np.ndarray:
+        if start == 0:
+            self._rewind()
+        self.next = -1  # after an error the stream is at no known plane
+        planes = read_array(self.stream, (stop - start, *self.plane), self.dtype)
+        if stop == self.count:
+            # Only reading past the last voxel makes the decompressor compare its checksum.
+            if self.stream.read(1):
+                raise ValueError("it holds more voxels than its header says")
+            self.close()
+        self.next = stop
+        return planes
+
+    def _unpack(self) -> IO[bytes]:
+        file = scratch_file(self)
+        with explain_full_disk(f"a working copy in {tempfile.gettempdir()}"):
+            for start, stop in blocks(self.count, self.plane_bytes):
+                file.write(as_bytes(self._advance(start, stop)))
+            file.flush()
+        return file
+
+    def __call__(self, start: int, stop: int) -> np.ndarray:
+        if self.unpacked is None:
+            if start == self.next:
+                return self._advance(start, stop)
+            self.unpacked = self._unpack()
+        self.unpacked.seek(start * self.plane_bytes)
+        return read_array(self.unpacked, (stop - start, *self.plane), self.dtype)
+
+
+def compressed_planes(
+    path: Path, codec: str, shape: tuple[int, ...], dtype: np.dtype, *, offset: int = 0, skip: int = 0
+) -> Planes:
+    """The stream starts at byte `offset` of the file, and the voxels at byte `skip` of the stream."""
+    check_size(path, shape)
+    found = path.stat().st_size
+    if codec != "bzip2" and skip + prod(shape) * dtype.itemsize > found * DEFLATE_BEST_RATIO:
+        raise OctaError(f"{path} is cut off: {found:,} bytes cannot hold {by(shape)} voxels of {dtype.name}")
+    return Planes(shape, dtype, CompressedPlanes(path, codec, offset, skip, shape, dtype))

@@ -1,0 +1,161 @@
+"""A folder of numbered slices, or one with a numbered file or folder for each position."""
+
+import glob
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import replace
+from fnmatch import fnmatch
+from pathlib import Path
+
+import numpy as np
+
+from octa_monai.errors import OctaError
+from octa_monai.io import opening
+from octa_monai.io.axes import with_axes
+from octa_monai.io.discovery import is_slice, is_slice_folder, members, readable_files
+from octa_monai.io.formats import tiff
+from octa_monai.io.layout import Layout, by
+from octa_monai.io.names import FORMATS, ending, format_of, visible
+from octa_monai.io.numbering import numbered_run
+from octa_monai.io.planes import Planes
+from octa_monai.io.stored import Stored, reading
+from octa_monai.io.units import known
+from octa_monai.io.volume import Volume
+
+DTYPES = tiff.DTYPES
+
+
+def _check_like(path: Path, found: np.ndarray | Volume, first: Path, expected: np.ndarray | Volume) -> None:
+    if (found.shape, found.dtype) != (expected.shape, expected.dtype):
+        raise OctaError(
+            f"{path} is {by(found.shape)} {found.dtype}, but {first.name} is {by(expected.shape)} {expected.dtype}"
+        )
+
+
+def _read_slice(path: Path) -> np.ndarray:
+    with reading(path):
+        return opening.handler(FORMATS[ending(path)]).read_slice(path)
+
+
+def _load_slices(files: list[Path], first_number: int) -> Stored:
+    sample = _read_slice(files[0])
+    if sample.ndim != 2:
+        raise OctaError(f"{files[0]} is {by(sample.shape)}, but a slice has two axes")
+    with reading(files[0]):
+        spacing = opening.handler(FORMATS[ending(files[0])]).slice_spacing(files[0])
+
+    def read(start: int, stop: int) -> np.ndarray:
+        planes = np.empty((stop - start, *sample.shape), sample.dtype)
+        for plane, file in zip(planes, files[start:stop], strict=True):
+            pixels = _read_slice(file)
+            _check_like(file, pixels, files[0], sample)
+            plane[:] = pixels
+        return planes
+
+    shape = (len(files), *sample.shape)
+    return Stored(
+        shape=shape,
+        dtype=sample.dtype,
+        take=Planes(shape, sample.dtype, read),
+        format=f"slices, {files[0].name} to {files[-1].name}",
+        spacing=spacing,
+        spacing_from=f"the header of {files[0].name}",
+        first_number=first_number,
+    )
+
+
+def _load_positions(paths: list[Path], first_number: int) -> Stored:
+    """Each member is opened when it is read, so that thousands of them hold no files open."""
+
+    def member(index: int) -> Volume:
+        return Volume(with_axes(opening.load(paths[index]), None))
+
+    first = member(0)
+    count = len(first)
+
+    def read(start: int, stop: int) -> np.ndarray:
+        pieces = []
+        for index in range(start // count, -(-stop // count)):
+            volume = member(index)
+            _check_like(paths[index], volume, paths[0], first)
+            pieces.append(volume[max(start - index * count, 0) : stop - index * count])
+        return np.concatenate(pieces)
+
+    shape = (len(paths), *first.shape)
+    return Stored(
+        shape=shape,
+        dtype=first.dtype,
+        take=Planes(shape, first.dtype, read),
+        format=f"stacks, {paths[0].name} to {paths[-1].name}",
+        spacing=first.stored.spacing,
+        spacing_from=f"the header of {paths[0].name}",
+        first_number=first_number,
+    )
+
+
+def load(path: Path, key: str | None) -> Stored:
+    def chosen(paths: list[Path]) -> list[Path]:
+        return [each for each in paths if key is None or fnmatch(each.name.lower(), key.lower())]
+
+    files = chosen(readable_files(path))
+    if is_slice_folder(path) or (len(files) == 1 and is_slice(files[0]) and not members(path)):
+        dicom = [file for file in files if format_of(file) == "dicom"]
+        if 2 * len(dicom) > len(files):
+            return opening.handler("dicom").load_series(path, dicom)
+        pictures = [file for file in files if format_of(file) in ("tiff", "picture")]
+        return _load_slices(*numbered_run(path, pictures))
+    stacks = chosen(members(path))
+    if len(stacks) == 1:
+        raise OctaError(f"{path} holds no slices, but the volume {stacks[0]}; name that instead")
+    return _load_positions(*numbered_run(path, stacks))
+
+
+def check_replaceable(path: Path) -> None:
+    """Replacing removes the whole folder, so it must hold nothing but an earlier result."""
+    if path.is_file():
+        raise OctaError(f"cannot write the folder {path}: a file has that name")
+    for entry in visible(path) if path.is_dir() else []:
+        if not fnmatch(entry.name, f"{glob.escape(path.resolve().name)}_[0-9]*"):
+            raise OctaError(
+                f"{path} holds {entry.name}, which is no slice of an earlier result; choose a new folder"
+            )
+
+
+class SliceWriter:
+    """Gathers bytes into planes, and saves each as `<folder>_<n>.tif`, the SOAD authors' naming."""
+
+    def __init__(self, folder: Path, layout: Layout):
+        self.folder, self.layout, self.written = folder, layout, 0
+        self.plane = replace(layout, shape=layout.shape[-2:], axes="YX")
+        self.plane = replace(
+            self.plane,
+            spacing=known(dict(zip("ZYX", map(layout.spacing.get, layout.spatial_axes), strict=True))),
+        )
+
+    def _next_path(self) -> Path:
+        *outer, inner = np.unravel_index(self.written, self.layout.shape[:-2] or (1,))
+        first, count = self.layout.first_number, self.layout.shape[0]
+
+        def name(number: int, total: int) -> str:
+            # Padded, for programs that sort names as text.
+            return f"{self.folder.name}_{number:0{len(str(total))}d}"
+
+        if not outer:
+            return self.folder / f"{name(first + inner, first + count)}.tif"
+        return (
+            self.folder / name(first + outer[0], first + count) / f"{name(inner, self.layout.shape[1])}.tif"
+        )
+
+    def write(self, data: memoryview) -> None:
+        for start in range(0, len(data), self.plane.nbytes):
+            path = self._next_path()
+            path.parent.mkdir(parents=True, exist_ok=True)
+            with tiff.create(path, self.plane) as file:
+                file.write(data[start : start + self.plane.nbytes])
+            self.written += 1
+
+
+@contextmanager
+def create(path: Path, layout: Layout) -> Iterator[SliceWriter]:
+    spare = [axis for axis in layout.axes if axis in "TC" and layout.size(axis) == 1]
+    yield SliceWriter(path, layout.reordered("".join(axis for axis in layout.axes if axis not in spare)))

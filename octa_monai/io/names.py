@@ -1,0 +1,44 @@
+"""What a file's name says about its format."""
+
+from pathlib import Path
+
+# Ending -> the module of `formats` that knows it.
+FORMATS = {
+    **dict.fromkeys([".tif", ".tiff", ".btf", ".tf8"], "tiff"),
+    **dict.fromkeys([".png", ".bmp", ".jpg", ".jpeg"], "picture"),
+    **dict.fromkeys([".nii", ".nii.gz"], "nifti"),
+    **dict.fromkeys([".nrrd", ".nhdr"], "nrrd"),
+    **dict.fromkeys([".mha", ".mhd"], "metaimage"),
+    **dict.fromkeys([".dcm", ".dicom", ".ima"], "dicom"),
+    **dict.fromkeys([".h5", ".hdf5", ".hdf"], "hdf5"),
+    **dict.fromkeys([".vol", ".e2e", ".fda", ".fds", ".oct", ".img"], "vendor"),
+    ".mat": "matlab",
+    ".npy": "npy",
+}
+CLUTTER = {"thumbs.db", "desktop.ini", "__macosx", "dicomdir"}
+
+
+def ending(path: Path) -> str:
+    return ".nii.gz" if path.name.lower().endswith(".nii.gz") else path.suffix.lower()
+
+
+def stem(path: Path) -> str:
+    """A volume's name: a folder's whole name, or a file's without its format."""
+    if path.is_dir():
+        return path.name if path.name not in ("", "..") else path.resolve().name
+    return path.name[: len(path.name) - len(ending(path))].removesuffix(".ome")
+
+
+def format_of(path: Path) -> str | None:
+    """By the name's ending, or else by DICOM's signature, since scanners name those files freely."""
+    if ending(path) in FORMATS:
+        return FORMATS[ending(path)]
+    with path.open("rb") as file:
+        return "dicom" if file.read(132)[128:] == b"DICM" else None
+
+
+def visible(folder: Path) -> list[Path]:
+    """A folder's entries, less what operating systems leave there."""
+    return [
+        entry for entry in folder.iterdir() if not (entry.name[0] == "." or entry.name.lower() in CLUTTER)
+    ]

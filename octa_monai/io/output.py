@@ -1,0 +1,98 @@
+"""Choose the format of an output, check it, and stream voxels into it."""
+
+import shutil
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import DTypeLike
+
+from octa_monai.errors import OctaError
+from octa_monai.io.atomic import PathLike, atomic_path, check_output, nearest_folder
+from octa_monai.io.layout import Layout, blocks
+from octa_monai.io.names import FORMATS, ending
+from octa_monai.io.opening import handler
+from octa_monai.io.planes import as_bytes
+from octa_monai.io.record import record_path
+from octa_monai.io.stored import Stored
+
+WRITABLE = (".tif", ".tiff", ".nii", ".nii.gz", ".nrrd", ".mha", ".npy", ".png")
+
+
+def output_format(path: Path) -> Any:
+    """The module that writes `path`. A name with no ending is a folder of slices."""
+    if not ending(path) or (path.is_dir() and ending(path) not in FORMATS):
+        return handler("folder")
+    if ending(path) not in WRITABLE:
+        raise OctaError(
+            f"cannot write {path}: its ending must be one of {' '.join(WRITABLE)}, or none for a folder of slices"
+        )
+    if path.is_dir():
+        raise OctaError(f"cannot write the file {path}: a folder has that name")
+    return handler(FORMATS[ending(path)])
+
+
+def check_volume_output(
+    path: PathLike, *, overwrite: bool, inputs: Iterable[object] = (), dtype: DTypeLike | None = None
+) -> None:
+    """`check_output` for a volume and its record, and that the format exists and can hold `dtype`."""
+    path, inputs = Path(path), list(inputs)
+    module = output_format(path)
+    check_output(path, overwrite=overwrite, inputs=inputs)
+    check_output(
+        record_path(path), overwrite=overwrite or (not path.exists() and _is_record(path)), inputs=inputs
+    )
+    if module is handler("folder"):
+        module.check_replaceable(path)
+    if dtype is not None and _storable(dtype).name not in module.DTYPES:
+        raise OctaError(f"{path} cannot hold {np.dtype(dtype)}, only {', '.join(module.DTYPES)}; write .npy")
+
+
+def _is_record(output: Path) -> bool:
+    """A record whose result is gone is ours to replace; somebody's own JSON of that name is not."""
+    record = record_path(output)
+    return record.is_file() and b'"octa-monai":' in record.read_bytes()
+
+
+def _storable(dtype: DTypeLike) -> np.dtype:
+    return np.dtype(np.uint8) if np.dtype(dtype).kind == "b" else np.dtype(dtype).newbyteorder("<")
+
+
+@contextmanager
+def open_output(path: Path, layout: Layout) -> Iterator[Callable[[np.ndarray], object]]:
+    """Yield a function that takes the next voxels in stored order. The file appears once all are there."""
+    layout = replace(layout, dtype=_storable(layout.dtype))
+    free = shutil.disk_usage(nearest_folder(path)).free
+    if layout.nbytes > free and ending(path) != ".nii.gz":
+        raise OctaError(
+            f"cannot write {path}: the disk is full ({layout.nbytes:,} bytes needed, {free:,} free)"
+        )
+    module = output_format(path)
+    with atomic_path(path, whole=True) as temporary, module.create(temporary, layout) as sink:
+        yield lambda array: sink.write(as_bytes(array.astype(layout.dtype, copy=False)))
+
+
+def copy_voxels(stored: Stored, axes: str, write: Callable[[np.ndarray], object]) -> None:
+    """Pass every voxel to `write`, in the order `axes` and in blocks of bounded size."""
+    leading = [axis for axis in axes if stored.size(axis) > 1]
+    if len(leading) <= 2:
+        write(stored.read(axes[0], 0, stored.size(axes[0]), axes))
+        return
+    for start, stop in blocks(stored.size(leading[0]), stored.nbytes // stored.size(leading[0])):
+        write(stored.read(leading[0], start, stop, axes))
+
+
+def save_stored(path: Path, stored: Stored, axes: str) -> str:
+    """Copy a stored array with its axes in the order `axes`, or the nearest that the format can label."""
+    if stored.size("Z") > 1 and stored.size("T") > 1:
+        spatial = axes.replace("T", "").replace("C", "")
+        if getattr(output_format(path), "REPEATS_FIRST", False):
+            axes = "T" + spatial
+        elif output_format(path) is handler("folder"):
+            axes = "ZTYX"
+    with open_output(path, stored.reordered(axes)) as write:
+        copy_voxels(stored, axes, write)
+    return axes

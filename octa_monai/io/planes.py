@@ -1,0 +1,78 @@
+"""Most files are a run of 2D planes. This cuts such a run along any axis in bounded memory."""
+
+import tempfile
+import weakref
+from collections.abc import Callable
+from math import prod
+from typing import IO, Any
+
+import numpy as np
+
+from octa_monai.io.atomic import explain_full_disk
+from octa_monai.io.layout import blocks
+
+
+def scratch_file(owner: object) -> IO[bytes]:
+    """A nameless file that lasts as long as its owner, and that not even SIGKILL leaves behind."""
+    file = tempfile.TemporaryFile()  # noqa: SIM115
+    weakref.finalize(owner, file.close)
+    return file
+
+
+def as_bytes(array: np.ndarray) -> memoryview:
+    return np.ascontiguousarray(array).reshape(-1).view(np.uint8).data
+
+
+def read_array(file: Any, shape: tuple[int, ...], dtype: np.dtype) -> np.ndarray:
+    """The next bytes of an open file. Memory maps would count every page ever touched as resident."""
+    array = np.empty(shape, dtype)
+    buffer = as_bytes(array)
+    # In pieces, because a decompressor makes a second copy of whatever it is asked for.
+    for start in range(0, len(buffer), 2**20):
+        piece = buffer[start : start + 2**20]
+        if file.readinto(piece) != len(piece):
+            raise EOFError("the voxels end before the header says")
+    return array
+
+
+class Planes:
+    """A `Take` over `read(start, stop)`, which gives planes (the last two axes) in stored order."""
+
+    def __init__(self, shape: tuple[int, ...], dtype: np.dtype, read: Callable[[int, int], np.ndarray]):
+        self.shape, self.dtype, self.read = shape, dtype, read
+        self.count = prod(shape[:-2])
+        self.regrouped: dict[int, IO[bytes]] = {}
+
+    def __call__(self, axis: int, start: int, stop: int) -> np.ndarray:
+        if stop - start == self.shape[axis]:
+            return self.read(0, self.count).reshape(self.shape)
+        shape = (*self.shape[:axis], stop - start, *self.shape[axis + 1 :])
+        if axis >= len(self.shape) - 2:
+            return self._across_planes(axis - len(self.shape), start, stop).reshape(shape)
+        inner = prod(self.shape[axis + 1 : -2])
+        firsts = range(0, self.count, inner * self.shape[axis])
+        runs = [self.read(first + start * inner, first + stop * inner) for first in firsts]
+        return (runs[0] if len(runs) == 1 else np.concatenate(runs)).reshape(shape)
+
+    def _blocks(self) -> list[tuple[int, int]]:
+        return blocks(self.count, prod(self.shape[-2:]) * self.dtype.itemsize)
+
+    def _regroup(self, axis: int) -> IO[bytes]:
+        """Copy each block of planes with `axis` first, so that later cuts need no pass over the file."""
+        file = scratch_file(self)
+        with explain_full_disk(f"a working copy in {tempfile.gettempdir()}"):
+            for first, last in self._blocks():
+                planes = self.read(first, last).astype(self.dtype, copy=False)
+                file.write(as_bytes(np.moveaxis(planes, axis, 0)))
+            file.flush()
+        return file
+
+    def _across_planes(self, axis: int, start: int, stop: int) -> np.ndarray:
+        if axis not in self.regrouped:
+            self.regrouped[axis] = self._regroup(axis)
+        file, length, other = self.regrouped[axis], self.shape[axis], self.shape[-3 - axis]
+        pieces = []
+        for first, last in self._blocks():
+            file.seek((first * length + start * (last - first)) * other * self.dtype.itemsize)
+            pieces.append(read_array(file, (stop - start, last - first, other), self.dtype))
+        return np.moveaxis(np.concatenate(pieces, axis=1), 0, axis)

@@ -1,0 +1,157 @@
+"""Write a volume a few B-scans at a time, in the axis order and with the geometry of its source."""
+
+import tempfile
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from dataclasses import replace
+from math import prod
+from pathlib import Path
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import DTypeLike
+
+from octa_monai.errors import OctaError
+from octa_monai.io.atomic import PathLike, nearest_folder
+from octa_monai.io.axes import parse_spacing
+from octa_monai.io.layout import Layout, by, check_size, rearrange
+from octa_monai.io.output import check_volume_output, copy_voxels, open_output
+from octa_monai.io.planes import Planes, as_bytes, read_array
+from octa_monai.io.stored import Stored
+from octa_monai.io.volume import Opened, Volume
+
+
+def cast(values: np.ndarray, dtype: np.dtype) -> np.ndarray:
+    """Rounded and clipped, never wrapped. Integers have no NaN, so there it becomes 0."""
+    if values.dtype.kind == "c" and dtype.kind != "c":
+        raise OctaError(f"complex values cannot be stored as {dtype}")
+    if np.can_cast(values.dtype, dtype) or dtype.kind == "c":
+        return values.astype(dtype, copy=False)
+    if dtype.kind == "b":
+        return values >= 0.5
+    if dtype.kind == "f":
+        return np.clip(values, -float(np.finfo(dtype).max), float(np.finfo(dtype).max)).astype(dtype)
+    low, high = np.iinfo(dtype).min, np.iinfo(dtype).max
+    if values.dtype.kind != "f":
+        own = np.iinfo(values.dtype)
+        return np.clip(values, max(low, own.min), min(high, own.max)).astype(dtype)
+    exact = np.promote_types(values.dtype, np.float32 if dtype.itemsize <= 2 else np.float64)
+    # As a float, the largest 64-bit integer rounds up and out of range.
+    top = float(high) if float(high) <= high else np.nextafter(float(high), 0)
+    rounded = np.clip(np.rint(values, dtype=exact), float(low), top)
+    rounded[np.isnan(rounded)] = 0
+    return rounded.astype(dtype)
+
+
+def _layout(
+    like: Opened | None, shape: Sequence[int] | None, dtype: DTypeLike | None, spacing: Sequence[float] | None
+) -> Layout:
+    if like is None and (shape is None or dtype is None):
+        raise TypeError("VolumeWriter needs `like`, or both `shape` and `dtype`")
+    layout: Layout = like.stored if like is not None else Layout(shape=(), dtype=np.dtype(dtype))
+    if not (isinstance(like, Volume) and (shape is None or tuple(shape) == like.shape)):
+        shape = tuple(shape if shape is not None else (like.shape[0], *like.shape[-2:]))  # type: ignore[union-attr]
+        if len(shape) not in (2, 3):
+            raise OctaError(f"a volume or image has 3 or 2 axes, but this has shape {by(shape)}")
+        check_size("the output", shape)
+        # Another picture, such as a projection, does not lie where the B-scans did.
+        same_bscans = like is not None and shape[-2:] == like.shape[-2:]
+        layout = layout if same_bscans else Layout(shape=shape, dtype=layout.dtype)
+        layout = replace(layout, shape=shape, axes="ZYX"[-len(shape) :])
+    if spacing is not None:
+        layout = replace(layout, spacing=parse_spacing(spacing, flat=layout.size("Z") == 1))
+    return layout if dtype is None else replace(layout, dtype=np.dtype(dtype))
+
+
+class VolumeWriter:
+    """A context manager whose `append` takes B-scans in order, as (B-scan, depth, A-line).
+
+    `like` gives the shape, dtype, axis order, spacing and orientation, unless stated. With no `path`
+    the B-scans gather in `array`. One thread at a time may append. An error leaves no file.
+    """
+
+    array: np.ndarray
+
+    def __init__(
+        self,
+        path: PathLike | None,
+        *,
+        like: Opened | None = None,
+        shape: Sequence[int] | None = None,
+        dtype: DTypeLike | None = None,
+        spacing: Sequence[float] | None = None,
+        overwrite: bool = False,
+    ):
+        self.path = None if path is None else Path(path)
+        self.layout = _layout(like, shape, dtype, spacing)
+        self.order = "TYX" if self.layout.size("T") > 1 else "ZYX"
+        self.shape = tuple(self.layout.size(axis) for axis in self.order)
+        self.dtype = self.layout.dtype
+        self.written = 0
+        if self.path is not None:
+            check_volume_output(self.path, overwrite=overwrite, inputs=[like], dtype=self.dtype)
+
+    def __enter__(self) -> Self:
+        self._session = self._open()
+        self._write = self._session.__enter__()
+        return self
+
+    def __exit__(self, *error: Any) -> None:
+        self._session.__exit__(*error)
+
+    def append(self, bscans: np.ndarray) -> None:
+        bscans = np.asarray(bscans)
+        bscans = bscans[None] if bscans.ndim == 2 else bscans
+        if bscans.shape[1:] != self.shape[1:] or self.written + len(bscans) > self.shape[0]:
+            raise ValueError(f"cannot add {by(bscans.shape)} to {self.written} B-scans of {by(self.shape)}")
+        self._write(cast(bscans, self.dtype))
+        self.written += len(bscans)
+
+    @contextmanager
+    def _open(self) -> Iterator[Callable[[np.ndarray], object]]:
+        with ExitStack() as stack:
+            if self.path is None:
+                self.array = np.empty(self.shape, self.dtype)
+                yield lambda bscans: np.copyto(self.array[self.written :][: len(bscans)], bscans)
+            else:
+                write = stack.enter_context(open_output(self.path, self.layout))
+                axes = self.layout.axes
+                if prod(self.layout.shape[: max(axes.find(self.order[0]), 0)]) == 1:
+                    yield lambda bscans: write(rearrange(bscans, self.order, axes))
+                else:
+                    yield stack.enter_context(self._transposed(self.path, write))
+            if self.written != self.shape[0]:
+                raise ValueError(f"only {self.written} of {self.shape[0]} B-scans were written")
+
+    @contextmanager
+    def _transposed(
+        self, path: Path, write: Callable[[np.ndarray], object]
+    ) -> Iterator[Callable[[np.ndarray], object]]:
+        """Where B-scans are not the slowest axis, they wait on disk until the last has come."""
+        with tempfile.TemporaryFile(dir=nearest_folder(path)) as file:
+            yield lambda bscans: file.write(as_bytes(bscans))
+
+            def read(start: int, stop: int) -> np.ndarray:
+                file.seek(start * prod(self.shape[1:]) * self.dtype.itemsize)
+                return read_array(file, (stop - start, *self.shape[1:]), self.dtype)
+
+            take = Planes(self.shape, self.dtype, read)
+            waiting = Stored(shape=self.shape, dtype=self.dtype, axes=self.order, take=take, format="raw")
+            copy_voxels(waiting, self.layout.axes, write)
+
+
+def write_volume(
+    path: PathLike,
+    array: np.ndarray,
+    *,
+    like: Opened | None = None,
+    dtype: DTypeLike | None = None,
+    spacing: Sequence[float] | None = None,
+    overwrite: bool = False,
+) -> None:
+    """Write a whole (B-scan, depth, A-line) array, or a 2D image, in its own dtype unless one is stated."""
+    dtype = array.dtype if dtype is None else dtype
+    with VolumeWriter(
+        path, like=like, shape=array.shape, dtype=dtype, spacing=spacing, overwrite=overwrite
+    ) as writer:
+        writer.append(array)
