@@ -18,4 +18,6 @@ def check_choice(name: str, given: str, known: Iterable[str]) -> None:
     """Refuse a setting that is not one of the known words."""
     known = list(known)
     if given not in known:
-        raise OctaError(f"{name} is {given!r}, but must be one of {', '.join(known)}{did_you_mean(given, known)}")
+        raise OctaError(
+            f"{name} is {given!r}, but must be one of {', '.join(known)}{did_you_mean(given, known)}"
+        )

@@ -58,7 +58,9 @@ class CompactUNet(nn.Module):
         self.up_top = _convolution(middle, top, 1)
         self.decode_top = _convolution(top, top)
         self.head = _convolution(top, 4 * out_channels)
-        self.gate = nn.Sequential(nn.Linear(max(conditions, 1), 64), nn.ReLU(), nn.Linear(64, sum(self.widths)))
+        self.gate = nn.Sequential(
+            nn.Linear(max(conditions, 1), 64), nn.ReLU(), nn.Linear(64, sum(self.widths))
+        )
         for layer in (self.stem, self.encode_top, self.decode_top):
             nn.init.kaiming_normal_(layer.weight, nonlinearity="relu")
         nn.init.zeros_(self.head.weight)

@@ -1,0 +1,67 @@
+"""The choice of device, and the ranks that `torchrun` starts."""
+
+import atexit
+import os
+from typing import Any
+
+import torch
+from torch import distributed as dist
+from torch import nn
+
+from octa_monai.errors import OctaError
+
+
+def launched() -> bool:
+    """Whether this process is one of several started by `torchrun`."""
+    return world_size() > 1
+
+
+def rank() -> int:
+    return int(os.environ.get("RANK", 0)) if launched() else 0
+
+
+def world_size() -> int:
+    return int(os.environ.get("WORLD_SIZE", 1)) if "MASTER_ADDR" in os.environ else 1
+
+
+def choose_device(name: str | torch.device | None = None) -> torch.device:
+    """The device called `name`; by default this rank's CUDA card, Apple's GPU or the CPU, in that order."""
+    if name is None:
+        if torch.cuda.is_available():
+            return torch.device("cuda", int(os.environ.get("LOCAL_RANK", 0)))
+        return torch.device("mps" if torch.backends.mps.is_available() and not launched() else "cpu")
+    try:
+        return torch.empty(0, device=name).device
+    except (RuntimeError, AssertionError, ImportError) as error:
+        reason = str(error).splitlines()[0].split(". ")[0]
+        raise OctaError(f"--device {name} cannot be used ({reason}); try cpu, cuda, cuda:1 or mps") from None
+
+
+def join(device: torch.device) -> None:
+    """Join the other ranks, if there are any, over the backend that suits `device`."""
+    if launched() and not dist.is_initialized():
+        if device.type == "cuda":
+            torch.cuda.set_device(device)
+        dist.init_process_group("nccl" if device.type == "cuda" else "gloo")
+        atexit.register(dist.destroy_process_group)
+
+
+def barrier() -> None:
+    if dist.is_initialized():
+        dist.barrier()
+
+
+def gather(value: Any) -> list[Any]:
+    """Every rank's `value`, in rank order, on every rank."""
+    if not dist.is_initialized():
+        return [value]
+    values = [None] * world_size()
+    dist.all_gather_object(values, value)
+    return values
+
+
+def parallel(network: nn.Module) -> nn.Module:
+    """`network`, with its gradients averaged over the ranks."""
+    return (
+        nn.parallel.DistributedDataParallel(network, find_unused_parameters=True) if launched() else network
+    )

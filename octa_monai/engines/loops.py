@@ -1,0 +1,130 @@
+"""The one training loop and the one inference loop: MONAI's, for batches with several inputs."""
+
+import logging
+from collections.abc import Callable, Sequence
+from contextlib import nullcontext
+from typing import Any
+
+import torch
+from ignite.metrics import Loss
+from monai.engines import SupervisedEvaluator, SupervisedTrainer
+from torch import Tensor
+
+from octa_monai.engines.batches import Batch, SeededBatches
+from octa_monai.errors import OctaError
+
+log = logging.getLogger(__name__)
+
+
+class Trainer(SupervisedTrainer):
+    """Calls `loss_function(network(*inputs), *targets)`, with both named by their keys in the batch.
+
+    A batch goes through in passes of at most `pass_size` samples, halved whenever GPU memory runs out.
+    Other options are those of `SupervisedTrainer`.
+    """
+
+    def __init__(
+        self,
+        *,
+        inputs: Sequence[str] = ("image",),
+        targets: Sequence[str] = ("label",),
+        pass_size: int | None = None,
+        **options: Any,
+    ) -> None:
+        super().__init__(decollate=False, **options)
+        self.inputs, self.targets, self.pass_size = inputs, targets, pass_size
+        if self.state.max_epochs < 1:
+            raise OctaError(f"--epochs must be at least 1, not {self.state.max_epochs}")
+        if isinstance(self.data_loader, SeededBatches):
+            self.data_loader.attach(self)
+        self.logger.disabled = True  # Ignite would print every error a second time
+
+    def _iteration(self, engine: Any, batchdata: Batch) -> dict:
+        self.network.train()
+        size = len(batchdata[self.inputs[0]])
+        while True:
+            step = min(self.pass_size or size, size)
+            try:
+                loss = self._backward(batchdata, size, step)
+                break
+            except torch.OutOfMemoryError:
+                if step == 1:
+                    raise OctaError("one sample does not fit in GPU memory; use --device cpu") from None
+                self.pass_size = step // 2
+                log.warning("Out of GPU memory: going on in passes of %d samples", self.pass_size)
+        self.optimizer.step()
+        return {"loss": loss}
+
+    def _backward(self, batch: Batch, size: int, step: int) -> Tensor:
+        self.optimizer.zero_grad()
+        total = torch.zeros((), device=self.state.device)
+        for start in range(0, size, step):
+            part = {key: value[start : start + step].to(self.state.device) for key, value in batch.items()}
+            first, *rest = (part[key] for key in self.inputs)
+            with nullcontext() if start + step >= size else getattr(self.network, "no_sync", nullcontext)():
+                prediction = self.inferer(first, self.network, *rest)
+                loss = self.loss_function(prediction, *(part[key] for key in self.targets)).mean()
+                loss = loss * (len(first) / size)
+                loss.backward()
+            total += loss.detach()
+        return total
+
+
+class Evaluator(SupervisedEvaluator):
+    """Adds `pred = network(*inputs)` to each batch, then applies `finish` to the batch.
+
+    When GPU memory runs out it takes one sample at a time, and if that is too much, the CPU.
+    Other options are those of `SupervisedEvaluator`.
+    """
+
+    def __init__(
+        self,
+        *,
+        inputs: Sequence[str] = ("image",),
+        finish: Callable[[dict], dict] | None = None,
+        **options: Any,
+    ) -> None:
+        super().__init__(decollate=False, **options)
+        self.inputs, self.finish, self.one_by_one = inputs, finish, False
+        self.logger.disabled = True
+
+    def _iteration(self, engine: Any, batchdata: dict) -> dict:
+        with self.mode(self.network):
+            prediction = self._predict([batchdata[key] for key in self.inputs])
+        batch = {k: v.to(prediction.device) if isinstance(v, Tensor) else v for k, v in batchdata.items()}
+        batch["pred"] = prediction
+        return self.finish(batch) if self.finish else batch
+
+    def _predict(self, inputs: list[Tensor]) -> Tensor:
+        while True:
+            try:
+                if not self.one_by_one:
+                    return self._forward(inputs)
+                return torch.cat(
+                    [self._forward(one) for one in zip(*(x.split(1) for x in inputs), strict=True)]
+                )
+            except torch.OutOfMemoryError:
+                self._back_off()
+
+    def _forward(self, inputs: Sequence[Tensor]) -> Tensor:
+        first, *rest = (value.to(self.state.device) for value in inputs)
+        return self.inferer(first, self.network, *rest)
+
+    def _back_off(self) -> None:
+        if self.one_by_one:
+            if self.state.device.type == "cpu":
+                raise OctaError("one B-scan does not fit in memory")
+            self.state.device = torch.device("cpu")
+            self.network.cpu()
+        log.warning("Out of GPU memory: going on %s", "on the CPU" if self.one_by_one else "one by one")
+        self.one_by_one = True
+
+
+class MeanLoss(Loss):
+    """A validation metric: the loss of the evaluator's batches, averaged over samples and ranks."""
+
+    def __init__(self, loss_function: Callable[..., Tensor], targets: Sequence[str] = ("label",)) -> None:
+        super().__init__(
+            lambda prediction, _, others: loss_function(prediction, *others).mean(),
+            lambda batch: (batch["pred"], batch[targets[0]], {"others": [batch[key] for key in targets]}),
+        )

@@ -1,0 +1,56 @@
+"""The network of SOAD's `fast` preset."""
+
+from collections.abc import Sequence
+from typing import ClassVar
+
+import torch
+from torch import Tensor, nn
+
+from octa_monai.denoising.noise import SIGNATURE_LENGTH
+from octa_monai.networks.compact import CompactUNet
+
+
+class CompactSoad(nn.Module):
+    """Estimates the centre B-scan of a window, and the error of that estimate, from any part of it.
+
+    Inputs:
+        image: (batch, window, depth, A-line) in any unit, with the volume's floor at 0.
+        visible: (batch, window), 1 for the B-scans that may be used. By default all are.
+        noise: (batch, 11), see `noise_signature`. By default that of the volume last fitted.
+
+    The output is (batch, 2, depth, A-line): the estimate and its standard error, in the input's unit.
+    """
+
+    OPTIONS: ClassVar = ("window", "widths")
+    noise: Tensor
+
+    def __init__(self, window: int = 9, widths: Sequence[int] = (48, 64, 96)) -> None:
+        super().__init__()
+        self.window, self.widths = window, list(widths)
+        self.body = CompactUNet(window + 1, 2, widths, conditions=window + SIGNATURE_LENGTH)
+        self.register_buffer("noise", torch.zeros(SIGNATURE_LENGTH))
+
+    def forward(self, image: Tensor, visible: Tensor | None = None, noise: Tensor | None = None) -> Tensor:
+        if visible is None:
+            visible = image.new_ones(image.shape[0], self.window)
+        if noise is None:
+            noise = self.noise.expand(image.shape[0], -1)
+        # The root evens out speckle. Differences from a float32 base keep half precision from banding.
+        root = image.clamp(min=0).sqrt_().flatten(2)
+        features = torch.bmm(root.transpose(1, 2), self._mixing(visible).transpose(1, 2))
+        features = features.reshape(image.shape[0], image.shape[2], image.shape[3], -1).permute(0, 3, 1, 2)
+        change = self.body(features, torch.cat([1 - visible, 3 * noise], 1))
+        estimate = 4 * features[:, -1:] + change[:, :1]
+        spread = (0.2 * features[:, -1:] + change[:, 1:]).abs()
+        error = spread * (2 * estimate.detach().abs() + spread)
+        return torch.cat([estimate * estimate.abs(), error], 1)
+
+    def _mixing(self, visible: Tensor) -> Tensor:
+        """(batch, window + 1, window): each B-scan, or a stand-in if it is hidden, less the base; then the base."""
+        position = torch.arange(self.window, device=visible.device, dtype=visible.dtype)
+        distance = (position[:, None] - position).abs()
+        stand_in = visible[:, None] / (distance + 1e-3) ** 3
+        stand_in = stand_in / stand_in.sum(2, keepdim=True).clamp(min=1e-12)
+        base = visible[:, None] * torch.exp(-distance[self.window // 2])
+        base = base / base.sum(2, keepdim=True).clamp(min=1e-12)
+        return torch.cat([stand_in - base, base / 4], 1)

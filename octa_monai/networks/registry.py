@@ -1,0 +1,10 @@
+"""The only classes that a model folder may name.
+
+Each lists in `OPTIONS` the constructor arguments that set its shape, and keeps them as attributes
+of the same names.
+"""
+
+ARCHITECTURES = {
+    "CompactSoad": "octa_monai.networks.compact_soad",
+    "SoadNet": "octa_monai.networks.soad",
+}
