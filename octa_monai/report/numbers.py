@@ -1,0 +1,37 @@
+"""Raw and processed numbers, side by side."""
+
+import logging
+from typing import Any
+
+from octa_monai.io import Volume
+from octa_monai.metrics.protocols import automatic_boxes, box_scores_by_group
+from octa_monai.report.survey import Survey
+
+Row = tuple[str, Any, Any]
+
+
+def quality_rows(raw: Volume, processed: Volume, survey: Survey) -> list[Row]:
+    bscans = [index for index in survey.bscans if index not in survey.unrecovered]
+    boxes = automatic_boxes(raw, bscans, survey.flagged)
+    before, after = (box_scores_by_group(volume, boxes, survey.flagged) for volume in (raw, processed))
+    rows = [
+        (f"{score.upper()}, {group} B-scans", before[group][score], after[group][score])
+        for group in before
+        for score in ("cnr", "msr")
+    ]
+    return rows or [("CNR", None, None), ("MSR", None, None)]
+
+
+def vessel_table(survey: Survey) -> dict[str, Any]:
+    """The rows, or the problem that kept them from being made."""
+    try:
+        return {"rows": _vessel_rows(survey), "problem": None}
+    except Exception as error:  # The volume is the result; no fault here may cost the user their run.
+        logging.getLogger(__name__).warning("the report has no vessel numbers: %s", error)
+        return {"rows": [], "problem": str(error) or type(error).__name__}
+
+
+def _vessel_rows(survey: Survey) -> list[Row]:
+    from octa_monai.vessels.segmentation import segment
+
+    return segment(survey)
