@@ -2,6 +2,7 @@
 
 import atexit
 import os
+from collections.abc import Callable
 from typing import Any
 
 import torch
@@ -58,6 +59,22 @@ def gather(value: Any) -> list[Any]:
     values = [None] * world_size()
     dist.all_gather_object(values, value)
     return values
+
+
+def on_first_rank(action: Callable[..., Any], *arguments: Any) -> Any:
+    """Call `action` on the first rank. Every rank gets its result or its error, so that none is left waiting."""
+    if not dist.is_initialized():
+        return action(*arguments)
+    result, failure = None, None
+    if rank() == 0:
+        try:
+            result = action(*arguments)
+        except (OctaError, OSError) as error:
+            failure = error
+    result, failure = gather((result, failure))[0]
+    if failure is not None:
+        raise failure
+    return result
 
 
 def parallel(network: nn.Module) -> nn.Module:

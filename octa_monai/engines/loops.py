@@ -6,6 +6,7 @@ from contextlib import nullcontext
 from typing import Any
 
 import torch
+from ignite.engine import Events
 from ignite.metrics import Loss
 from monai.engines import SupervisedEvaluator, SupervisedTrainer
 from torch import Tensor
@@ -87,6 +88,12 @@ class Evaluator(SupervisedEvaluator):
         super().__init__(decollate=False, **options)
         self.inputs, self.finish, self.one_by_one = inputs, finish, False
         self.logger.disabled = True
+
+    def run(self, global_epoch: int = 1) -> None:  # type: ignore[override]
+        if self.state.epoch_length == 0:  # nothing to predict, but the handlers still have results to finish
+            self.fire_event(Events.COMPLETED)
+        else:
+            super().run(global_epoch)
 
     def _iteration(self, engine: Any, batchdata: dict) -> dict:
         with self.mode(self.network):
