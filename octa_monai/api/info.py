@@ -22,7 +22,7 @@ def _statistics(stored: Stored) -> dict[str, Any]:
         if block.size:
             parts.append((block.min().item(), block.max().item(), block.sum(dtype=float), block.size))
 
-    copy_voxels(stored, stored.axes, add)
+    copy_voxels(stored, "ZTYX", add)
     lows, highs, sums, counts = zip(*parts, strict=True) if parts else ((), (), (), ())
     return {
         "minimum": min(lows, default=None),

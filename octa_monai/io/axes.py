@@ -93,5 +93,8 @@ def with_spacing(stored: Stored, spacing: Sequence[float] | str | None) -> Store
     if spacing is None:
         return stored
     return replace(
-        stored, spacing=parse_spacing(spacing, flat=stored.size("Z") == 1), spacing_from="--spacing"
+        stored,
+        spacing=parse_spacing(spacing, flat=stored.size("Z") == 1),
+        spacing_from="--spacing",
+        unit_in_doubt=False,
     )

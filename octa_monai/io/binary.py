@@ -3,9 +3,9 @@
 import bz2
 import gzip
 import io
-import tempfile
 import weakref
 import zlib
+from dataclasses import dataclass
 from math import prod
 from pathlib import Path
 from typing import IO, Any
@@ -13,9 +13,8 @@ from typing import IO, Any
 import numpy as np
 
 from octa_monai.errors import OctaError
-from octa_monai.io.atomic import explain_full_disk
 from octa_monai.io.layout import blocks, by, check_size
-from octa_monai.io.planes import Planes, as_bytes, read_array, scratch_file
+from octa_monai.io.planes import Planes, read_array, working_copy
 
 DEFLATE_BEST_RATIO = 1032
 
@@ -67,62 +66,72 @@ DECOMPRESSORS: dict[str, Any] = {
 }
 
 
+@dataclass
 class CompressedPlanes:
-    """Reads forwards from the stream itself. The first jump unpacks it, once, into a scratch file."""
+    """Reads forwards from the stream itself. The first jump unpacks it, once, into a scratch file.
 
-    def __init__(
-        self, path: Path, codec: str, offset: int, skip: int, shape: tuple[int, ...], dtype: np.dtype
-    ):
-        self.path, self.codec, self.offset, self.skip = path, codec, offset, skip
-        self.plane, self.count, self.dtype = shape[-2:], prod(shape[:-2]), dtype
-        self.plane_bytes = prod(self.plane) * dtype.itemsize
-        self.stream: Any = None
-        self.next = 0
-        self.unpacked: IO[bytes] | None = None
+    The stream starts at byte `offset` of the file, and the voxels at byte `skip` of the stream.
+    """
+
+    path: Path
+    codec: str
+    shape: tuple[int, ...]
+    dtype: np.dtype
+    offset: int
+    skip: int
+    exact: bool
+    next: int = 0
+    unpacked: IO[bytes] | None = None
 
     def _rewind(self) -> None:
         file = self.path.open("rb")
         self.close = weakref.finalize(self, file.close)
         file.seek(self.offset)
         self.stream = DECOMPRESSORS[self.codec](file)
-        self.stream.read(self.skip)
+        discard(self.stream, self.skip)
 
     def _advance(self, start: int, stop: int) -> np.ndarray:
+        self.next = -1  # after an error the stream is at no known plane
         if start == 0:
             self._rewind()
-        self.next = -1  # after an error the stream is at no known plane
-        planes = read_array(self.stream, (stop - start, *self.plane), self.dtype)
-        if stop == self.count:
-            # Only reading past the last voxel makes the decompressor compare its checksum.
-            if self.stream.read(1):
-                raise ValueError("it holds more voxels than its header says")
+        planes = read_array(self.stream, (stop - start, *self.shape[-2:]), self.dtype)
+        if stop == prod(self.shape[:-2]):
+            # Only reading to the end makes the decompressor compare its checksum.
+            while self.stream.read(2**20):
+                if self.exact:
+                    raise ValueError("it holds more voxels than its header says")
             self.close()
         self.next = stop
         return planes
 
-    def _unpack(self) -> IO[bytes]:
-        file = scratch_file(self)
-        with explain_full_disk(f"a working copy in {tempfile.gettempdir()}"):
-            for start, stop in blocks(self.count, self.plane_bytes):
-                file.write(as_bytes(self._advance(start, stop)))
-            file.flush()
-        return file
-
     def __call__(self, start: int, stop: int) -> np.ndarray:
+        plane_bytes = prod(self.shape[-2:]) * self.dtype.itemsize
         if self.unpacked is None:
             if start == self.next:
                 return self._advance(start, stop)
-            self.unpacked = self._unpack()
-        self.unpacked.seek(start * self.plane_bytes)
-        return read_array(self.unpacked, (stop - start, *self.plane), self.dtype)
+            pieces = (self._advance(*block) for block in blocks(prod(self.shape[:-2]), plane_bytes))
+            self.unpacked = working_copy(self, pieces)
+        self.unpacked.seek(start * plane_bytes)
+        return read_array(self.unpacked, (stop - start, *self.shape[-2:]), self.dtype)
+
+
+def discard(stream: IO[bytes], count: int) -> None:
+    while count > 0 and (piece := stream.read(min(count, 2**20))):
+        count -= len(piece)
 
 
 def compressed_planes(
-    path: Path, codec: str, shape: tuple[int, ...], dtype: np.dtype, *, offset: int = 0, skip: int = 0
+    path: Path,
+    codec: str,
+    shape: tuple[int, ...],
+    dtype: np.dtype,
+    *,
+    offset: int = 0,
+    skip: int = 0,
+    exact: bool = True,
 ) -> Planes:
-    """The stream starts at byte `offset` of the file, and the voxels at byte `skip` of the stream."""
     check_size(path, shape)
     found = path.stat().st_size
     if codec != "bzip2" and skip + prod(shape) * dtype.itemsize > found * DEFLATE_BEST_RATIO:
         raise OctaError(f"{path} is cut off: {found:,} bytes cannot hold {by(shape)} voxels of {dtype.name}")
-    return Planes(shape, dtype, CompressedPlanes(path, codec, offset, skip, shape, dtype))
+    return Planes(shape, dtype, CompressedPlanes(path, codec, shape, dtype, offset, skip, exact))

@@ -1,5 +1,6 @@
 """What a folder holds: the slices of one volume, or several volumes."""
 
+from collections import defaultdict
 from pathlib import Path
 
 from natsort import natsorted
@@ -25,11 +26,19 @@ def is_slice(path: Path) -> bool:
         return name in SLICE_FORMATS and handler(name).is_single(path)
 
 
-def holds_slices(files: list[Path]) -> bool:
-    """Judged by three files, so that a stray preview or result among them does not decide."""
-    files = [file for file in files if format_of(file) in SLICE_FORMATS] or files
-    probes = [files[0], files[len(files) // 2], files[-1]] if files else []
-    return sum(map(is_slice, probes)) >= 2
+def _mostly_slices(files: list[Path]) -> bool:
+    """Judged by three files, so that one stray preview or result among them does not decide."""
+    return sum(map(is_slice, (files[0], files[len(files) // 2], files[-1]))) >= 2
+
+
+def is_slice_folder(folder: Path) -> bool:
+    """Single images outnumber the stacks and folders beside them."""
+    by_format = defaultdict(list)
+    for file in readable_files(folder):
+        by_format[format_of(file)].append(file)
+    slices = sum(len(files) for files in by_format.values() if _mostly_slices(files))
+    others = sum(map(len, by_format.values())) - slices + sum(entry.is_dir() for entry in visible(folder))
+    return slices > max(1, others)
 
 
 def members(folder: Path) -> list[Path]:
@@ -37,15 +46,6 @@ def members(folder: Path) -> list[Path]:
     stacks = [file for file in readable_files(folder) if not is_slice(file)]
     folders = [entry for entry in visible(folder) if entry.is_dir() and is_slice_folder(entry)]
     return natsorted(stacks + folders, key=lambda entry: entry.name.lower())
-
-
-def is_slice_folder(folder: Path) -> bool:
-    files = readable_files(folder)
-    return (
-        len(files) > 1
-        and holds_slices(files)
-        and 2 * sum(format_of(f) in SLICE_FORMATS for f in files) > len(files)
-    )
 
 
 def find_volumes(path: PathLike) -> list[Path]:

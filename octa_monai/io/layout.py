@@ -22,7 +22,7 @@ def by(shape: tuple[int, ...]) -> str:
 
 @dataclass(frozen=True, kw_only=True)
 class Layout:
-    """`axes` has a letter of AXIS_NAMES for each stored axis, slowest first; empty where a file has no labels.
+    """`axes` has a letter of AXIS_NAMES for each stored axis, slowest first, or none if unlabelled.
 
     `spacing` (um) and `directions` (unit vectors, LPS) hold only the letters that are known.
     `origin` is the centre of the first voxel, in LPS millimetres.
@@ -34,11 +34,16 @@ class Layout:
     spacing: dict[str, float] = field(default_factory=dict)
     directions: dict[str, np.ndarray] = field(default_factory=dict)
     origin: tuple[float, ...] = (0.0, 0.0, 0.0)
+    unit_in_doubt: bool = False  # the spacing is copied to outputs, but not used to measure
     first_number: int = 0  # the number in the name of a folder's first slice
 
     @property
     def nbytes(self) -> int:
         return prod(self.shape) * self.dtype.itemsize
+
+    @property
+    def has_unit(self) -> bool:
+        return bool(self.spacing) and not self.unit_in_doubt
 
     def size(self, axis: str) -> int:
         return self.shape[self.axes.index(axis)] if axis in self.axes else 1
@@ -74,6 +79,8 @@ def check_size(name: object, shape: tuple[int, ...]) -> None:
     """Refuse what is no image or past the limits, before any memory is spent on it."""
     if not 2 <= len(shape) <= 5 or min(shape) < 1:
         raise OctaError(f"{name} has shape {shape}, but needs 2 to 5 axes, none of them empty")
+    if prod(shape) == 1:
+        raise OctaError(f"{name} has shape {shape}: a single voxel is no image")
     if prod(shape) > MAX_VOXELS or max(shape) > MAX_SIDE or prod(shape[-2:]) > MAX_BSCAN_PIXELS:
         raise OctaError(
             f"{name} claims {by(shape)} voxels, past the limit of {MAX_SIDE:,} a side, "

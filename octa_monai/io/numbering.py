@@ -37,7 +37,12 @@ def numbered_run(folder: Path, paths: list[Path]) -> tuple[list[Path], int]:
     columns = list(zip(*[map(int, NUMBER.findall(stem(path))) for path in family], strict=True))
     # Names may also carry a volume's number or a time: the counter is the most varied, tightest field.
     counter = min(reversed(columns), key=lambda c: (-len(set(c)), max(c) - min(c)), default=[0] * len(family))
-    run = sorted(zip(counter, family, strict=True))
+    return in_order(folder, list(zip(counter, family, strict=True))), min(counter)
+
+
+def in_order(folder: Path, numbered: list[tuple[int, Path]]) -> list[Path]:
+    """Sorted by their numbers, which must neither repeat nor skip."""
+    run = sorted(numbered)
     for (number, path), (following, other) in pairwise(run):
         if following == number:
             raise OctaError(
@@ -48,4 +53,4 @@ def numbered_run(folder: Path, paths: list[Path]) -> tuple[list[Path], int]:
             raise OctaError(
                 f"{folder} has a gap: number {number + 1} is missing between {path.name} and {other.name}"
             )
-    return [path for _, path in run], run[0][0]
+    return [path for _, path in run]

@@ -28,9 +28,10 @@ def load(path: Path, key: str | None = None) -> Stored:
         name = "folder" if path.is_dir() else format_of(path)
         if name is None:
             raise OctaError(
-                f"{path} has no known ending ({' '.join(FORMATS)}); for headerless data state --shape and --dtype"
+                f"{path} has none of the endings {' '.join(FORMATS)}; "
+                "for headerless data state --shape and --dtype"
             )
-        return _checked(replace(handler(name).load(path, key), path=path))
+        return _checked(replace(handler(name).load(path.absolute(), key), path=path))
 
 
 def _checked(stored: Stored) -> Stored:
@@ -54,7 +55,7 @@ def _load_source(
     if shape is None and dtype is None:
         return load(path, key)
     with reading(path):
-        return _checked(handler("raw").load(path, shape, dtype))
+        return _checked(replace(handler("raw").load(path.absolute(), shape, dtype), path=path))
 
 
 def open_stored(

@@ -28,7 +28,8 @@ def output_format(path: Path) -> Any:
         return handler("folder")
     if ending(path) not in WRITABLE:
         raise OctaError(
-            f"cannot write {path}: its ending must be one of {' '.join(WRITABLE)}, or none for a folder of slices"
+            f"cannot write {path}: its ending must be one of {' '.join(WRITABLE)}, "
+            "or none for a folder of slices"
         )
     if path.is_dir():
         raise OctaError(f"cannot write the file {path}: a folder has that name")

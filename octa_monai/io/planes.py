@@ -2,7 +2,7 @@
 
 import tempfile
 import weakref
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from math import prod
 from typing import IO, Any
 
@@ -12,10 +12,14 @@ from octa_monai.io.atomic import explain_full_disk
 from octa_monai.io.layout import blocks
 
 
-def scratch_file(owner: object) -> IO[bytes]:
-    """A nameless file that lasts as long as its owner, and that not even SIGKILL leaves behind."""
-    file = tempfile.TemporaryFile()  # noqa: SIM115
-    weakref.finalize(owner, file.close)
+def working_copy(owner: object, arrays: Iterable[np.ndarray]) -> IO[bytes]:
+    """Arrays in a nameless file that lasts as long as its owner, and that not even SIGKILL leaves behind."""
+    with explain_full_disk(f"a working copy in {tempfile.gettempdir()} (TMPDIR names another folder)"):
+        file = tempfile.TemporaryFile()  # noqa: SIM115
+        weakref.finalize(owner, file.close)
+        for array in arrays:
+            file.write(as_bytes(array))
+        file.flush()
     return file
 
 
@@ -59,13 +63,8 @@ class Planes:
 
     def _regroup(self, axis: int) -> IO[bytes]:
         """Copy each block of planes with `axis` first, so that later cuts need no pass over the file."""
-        file = scratch_file(self)
-        with explain_full_disk(f"a working copy in {tempfile.gettempdir()}"):
-            for first, last in self._blocks():
-                planes = self.read(first, last).astype(self.dtype, copy=False)
-                file.write(as_bytes(np.moveaxis(planes, axis, 0)))
-            file.flush()
-        return file
+        pieces = (self.read(*block).astype(self.dtype, copy=False) for block in self._blocks())
+        return working_copy(self, (np.moveaxis(planes, axis, 0) for planes in pieces))
 
     def _across_planes(self, axis: int, start: int, stop: int) -> np.ndarray:
         if axis not in self.regrouped:

@@ -1,6 +1,7 @@
 """Repeated B-scans as (position, repeat, depth, A-line), whatever order they were saved in."""
 
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -44,8 +45,8 @@ def _four_axes(stored: Stored, repeats: int | None, order: str | None) -> Repeat
     if wanted and stored.axes.index(wanted[0]) > stored.axes.index(wanted[1]):
         if not stored.axes_from.startswith("the default"):
             raise OctaError(
-                f"--order {order} contradicts the axes {stored.axes} of {stored.label}, from {stored.axes_from}; "
-                "leave it out, or state --axes"
+                f"--order {order} contradicts the axes {stored.axes} of {stored.label}, "
+                f"from {stored.axes_from}; leave it out, or state --axes"
             )
         stored = replace(stored, axes=stored.axes.translate(str.maketrans("ZT", "TZ")), axes_from="--order")
     if repeats not in (None, stored.size("T")):
@@ -67,20 +68,26 @@ def open_repeats(
     """
     if isinstance(source, Repeats) and order is None and repeats in (None, source.shape[1]) and not reading:
         return source
+    opened = _arrange(open_stored(source, **reading), repeats, order)
+    opened.opened_by = partial(open_repeats, repeats=repeats, order=order, **reading), (source,)
+    return opened
+
+
+def _arrange(stored: Stored, repeats: int | None, order: str | None) -> Repeats:
     if order is not None:
         check_choice("--order", order, ORDERS)
-    stored = open_stored(source, **reading)
     if stored.size("Z") > 1 and stored.size("T") > 1:
         return _four_axes(stored, repeats, order)
     frames = Volume(stored)
     if repeats is None and stored.size("T") == 1:
         raise OctaError(
-            f"{stored.label} is a flat stack of {len(frames)} frames; say how many are taken at each position "
-            "with --repeats"
+            f"{stored.label} is a flat stack of {len(frames)} frames; say how many are taken "
+            "at each position with --repeats"
         )
     count = len(frames) if repeats is None else repeats
     if count < 2 or len(frames) % count:
         raise OctaError(
-            f"--repeats is {count}, but must be 2 or more and divide the {len(frames)} frames of {stored.label}"
+            f"--repeats is {count}, but must be 2 or more and divide "
+            f"the {len(frames)} frames of {stored.label}"
         )
     return Repeats(stored, frames=frames, count=count, order=order or "position")

@@ -25,7 +25,7 @@ def reading(path: object) -> Iterator[None]:
     except MemoryError as error:
         raise OctaError(f"cannot read {path}: it needs more memory than there is, or is damaged") from error
     except Exception as error:
-        cause = " ".join(str(error).split())[:300] or type(error).__name__
+        cause = " ".join(str(error).split())[:300].rstrip(".") or type(error).__name__
         hint = "" if getattr(error, "errno", None) else "; the file is damaged, cut off or of another format"
         raise OctaError(f"cannot read {path}: {cause}{hint}") from error
 

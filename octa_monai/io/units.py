@@ -1,6 +1,5 @@
 """Lengths in headers, as micrometres."""
 
-import logging
 from collections.abc import Sequence
 from math import isfinite
 from typing import Any
@@ -33,7 +32,7 @@ def known(lengths: dict[str, float | None]) -> dict[str, float]:
     return {axis: length for axis, length in lengths.items() if length is not None}
 
 
-def geometry(name: object, affine: np.ndarray, unit: str | None) -> dict[str, Any]:
+def geometry(affine: np.ndarray, unit: str | None) -> dict[str, Any]:
     """The `Stored` fields for an LPS affine, fastest axis first. No unit means millimetres, as in ITK."""
     lengths = np.linalg.norm(affine[:3, :3], axis=0)
     if not np.isfinite(affine).all() or not abs(np.linalg.det(affine[:3, :3])) > 1e-6 * lengths.prod():
@@ -42,15 +41,16 @@ def geometry(name: object, affine: np.ndarray, unit: str | None) -> dict[str, An
         {axis: to_micrometres(size, unit or "mm") for axis, size in zip("XYZ", lengths, strict=True)}
     )
     stated = {axis: size for axis, size in spacing.items() if size != 1000}
-    coarse = any(size > 1000 * COARSEST_OCT_MM for size in stated.values())
-    if coarse and unit is None:
-        logging.getLogger(__name__).warning(
-            "%s gives its spacing no unit, and as millimetres it is too coarse for OCT; state --spacing", name
-        )
+    coarse = bool(stated) and min(stated.values()) > 1000 * COARSEST_OCT_MM
+    origin = f"the file's header, in {unit}" if unit else "the file's header, taken as mm"
+    in_doubt = coarse and unit is None
+    if in_doubt:
+        origin += ": too coarse for OCT, so it is kept but nothing is measured with it; state --spacing"
     return {
-        # 1 mm is what these formats write for no spacing at all.
+        # Among the sizes of OCT, 1 mm is what these formats write for no spacing at all.
         "spacing": spacing if coarse else stated,
-        "spacing_from": f"the file's header, in {unit}" if unit else "the file's header, taken as mm",
+        "spacing_from": origin,
+        "unit_in_doubt": in_doubt,
         "directions": dict(zip("XYZ", (affine[:3, :3] / lengths).T, strict=True)),
         "origin": tuple(affine[:3, 3] * (to_micrometres(1, unit or "mm") or 1000) / 1000),
     }

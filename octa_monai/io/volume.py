@@ -1,6 +1,7 @@
 """A volume as the rest of the package sees it: (B-scan, depth, A-line), read when asked for."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from functools import partial
 from operator import index as as_index
 from pathlib import Path
 from typing import Any, Self
@@ -31,6 +32,7 @@ class Opened:
     """What volumes and repeats share."""
 
     shape: tuple[int, ...]
+    opened_by: tuple[Callable[..., Any], tuple[Any]]
 
     def __init__(self, stored: Stored):
         self.stored = stored
@@ -42,7 +44,7 @@ class Opened:
     @property
     def spacing(self) -> tuple[float, float, float] | None:
         """(B-scan, depth, A-line) in um. A lone image has no first; its row spacing stands in."""
-        sizes = self.stored.spacing
+        sizes = {} if self.stored.unit_in_doubt else self.stored.spacing
         if len(self) == 1 and "Y" in sizes:
             sizes = {"Z": sizes["Y"], **sizes}
         return (sizes["Z"], sizes["Y"], sizes["X"]) if len(sizes) == 3 else None
@@ -78,6 +80,10 @@ class Opened:
         # Read-only, and MONAI deep-copies configs and data dictionaries freely.
         return self
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        # Open files cannot travel to a data loader's worker, so it opens its own.
+        return self.opened_by
+
     def __repr__(self) -> str:
         return f"{type(self).__name__}({self.name!r}, {by(self.shape)}, {self.dtype})"
 
@@ -91,8 +97,8 @@ class Volume(Opened):
         super().__init__(stored)
         if stored.size("Z") > 1 and stored.size("T") > 1:
             raise OctaError(
-                f"{stored.label} has axes {stored.axes} ({by(stored.shape)}): {stored.size('T')} repeats at each "
-                "position, not one volume; make an angiogram with `octa reconstruct`, or correct --axes"
+                f"{stored.label} has axes {stored.axes} ({by(stored.shape)}), so it is not one volume; "
+                "name one volume, turn repeats into an angiogram with `octa reconstruct`, or correct --axes"
             )
         # ImageJ stacks are often labelled as time though their frames are B-scans.
         self.order = "TYX" if stored.size("T") > 1 else "ZYX"
@@ -121,4 +127,6 @@ def open_volume(source: Any, **reading: Any) -> Volume:
     """
     if isinstance(source, Volume) and all(value is None for value in reading.values()):
         return source
-    return Volume(open_stored(source, **reading))
+    volume = Volume(open_stored(source, **reading))
+    volume.opened_by = partial(open_volume, **reading), (source,)
+    return volume

@@ -59,7 +59,9 @@ def _layout(
         layout = layout if same_bscans else Layout(shape=shape, dtype=layout.dtype)
         layout = replace(layout, shape=shape, axes="ZYX"[-len(shape) :])
     if spacing is not None:
-        layout = replace(layout, spacing=parse_spacing(spacing, flat=layout.size("Z") == 1))
+        layout = replace(
+            layout, spacing=parse_spacing(spacing, flat=layout.size("Z") == 1), unit_in_doubt=False
+        )
     return layout if dtype is None else replace(layout, dtype=np.dtype(dtype))
 
 

@@ -28,7 +28,8 @@ DTYPES = tiff.DTYPES
 def _check_like(path: Path, found: np.ndarray | Volume, first: Path, expected: np.ndarray | Volume) -> None:
     if (found.shape, found.dtype) != (expected.shape, expected.dtype):
         raise OctaError(
-            f"{path} is {by(found.shape)} {found.dtype}, but {first.name} is {by(expected.shape)} {expected.dtype}"
+            f"{path} is {by(found.shape)} {found.dtype}, "
+            f"but {first.name} is {by(expected.shape)} {expected.dtype}"
         )
 
 
@@ -126,11 +127,8 @@ class SliceWriter:
 
     def __init__(self, folder: Path, layout: Layout):
         self.folder, self.layout, self.written = folder, layout, 0
-        self.plane = replace(layout, shape=layout.shape[-2:], axes="YX")
-        self.plane = replace(
-            self.plane,
-            spacing=known(dict(zip("ZYX", map(layout.spacing.get, layout.spatial_axes), strict=True))),
-        )
+        sizes = dict(zip("ZYX", map(layout.spacing.get, layout.spatial_axes), strict=True))
+        self.plane = replace(layout, shape=layout.shape[-2:], axes="YX", spacing=known(sizes))
 
     def _next_path(self) -> Path:
         *outer, inner = np.unravel_index(self.written, self.layout.shape[:-2] or (1,))

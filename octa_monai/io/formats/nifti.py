@@ -62,7 +62,7 @@ def load(path: Path, key: str | None) -> Stored:
         take=(lambda *cut: planes(*cut).astype(dtype) * slope + intercept) if scaled else planes,
         format="NIfTI",
         **fastest_first(shape),
-        **geometry(path, affine, unit),
+        **geometry(affine, unit),
     )
 
 
@@ -77,7 +77,7 @@ def create(path: Path, layout: Layout) -> Iterator[Any]:
     header.set_data_dtype(layout.dtype)
     header.set_qform(RAS_TO_LPS @ layout.affine(), code="scanner")
     header.set_sform(RAS_TO_LPS @ layout.affine(), code="scanner")
-    header.set_xyzt_units("mm" if layout.spacing else "unknown")
+    header.set_xyzt_units("mm" if layout.has_unit else "unknown")
     # Speckle barely compresses, so more effort buys nothing. No time stamp keeps the bytes repeatable.
     with path.open("wb") if _opener(path) is open else gzip.GzipFile(path, "wb", 1, mtime=0) as file:
         header.write_to(file)

@@ -1,5 +1,6 @@
 """TIFF: plain, ImageJ, OME and BigTIFF, compressed or not."""
 
+import json
 import logging
 import struct
 from collections.abc import Iterator
@@ -70,6 +71,8 @@ def _claimed_planes(tiff: tifffile.TiffFile) -> int:
     """What the description promises. tifffile ignores a description that the pages do not bear out."""
     if tiff.imagej_metadata:
         return int(tiff.imagej_metadata.get("images", 1))
+    if (description := tiff.pages.first.shaped_description or "").startswith("{"):
+        return prod(json.loads(description)["shape"]) // tiff.pages.first.size
     return 1
 
 

@@ -1,0 +1,80 @@
+import numpy as np
+import pytest
+import tifffile
+from numpy.testing import assert_array_equal
+
+from octa_monai.errors import OctaError
+from octa_monai.io import open_volume, write_volume
+
+
+@pytest.mark.parametrize("pages", [3, 4])
+@pytest.mark.parametrize("compression", [None, "lzw"])
+def test_three_or_four_pages_are_not_colours(pages, compression, tmp_path, speckle):
+    truth = speckle((pages, 6, 7), "uint8")
+    # What tifffile does by default with such an array.
+    tifffile.imwrite(
+        tmp_path / "a.tif", truth, photometric="rgb", planarconfig="separate", compression=compression
+    )
+    assert_array_equal(open_volume(tmp_path / "a.tif")[1:3], truth[1:3])
+    write_volume(tmp_path / "b.tif", truth)
+    with tifffile.TiffFile(tmp_path / "b.tif") as tiff:
+        assert [page.shape for page in tiff.pages] == [(6, 7)] * pages
+
+
+def test_grey_as_rgb_opens_and_true_colour_does_not(tmp_path, speckle):
+    truth = speckle(dtype="uint8")
+    tifffile.imwrite(tmp_path / "grey.tif", np.stack([truth] * 3, -1))
+    tifffile.imwrite(tmp_path / "colour.tif", speckle((9, 64, 64, 3), "uint8"))
+    assert_array_equal(open_volume(tmp_path / "grey.tif")[:], truth)
+    with pytest.raises(OctaError, match=r"colour.*YXC"):
+        open_volume(tmp_path / "colour.tif")[0]
+
+
+@pytest.mark.parametrize(
+    ("options", "expected"),
+    [
+        ({"resolution": (72, 72)}, {}),
+        ({"resolution": (96, 96)}, {}),
+        ({"resolution": (37.795, 37.795), "resolutionunit": "CENTIMETER"}, {}),
+        ({"resolution": (5000, 2500), "resolutionunit": "CENTIMETER"}, {"X": 2, "Y": 4}),
+        ({"imagej": True, "resolution": (1, 1), "metadata": {"spacing": 1}}, {}),
+        ({"imagej": True, "resolution": (1, 1), "metadata": {"spacing": 1, "unit": "pixel"}}, {}),
+        ({"imagej": True, "resolution": (1, 2), "metadata": {"unit": "\\u00B5m"}}, {"X": 1, "Y": 0.5}),
+        (
+            {"imagej": True, "resolution": (500, 250), "metadata": {"spacing": 0.01, "unit": "mm"}},
+            {"X": 2, "Y": 4, "Z": 10},
+        ),
+        ({"ome": True, "metadata": {"PhysicalSizeX": 500, "PhysicalSizeXUnit": "nm"}}, {"X": 0.5}),
+    ],
+)
+def test_spacing_and_its_absence(options, expected, tmp_path, speckle):
+    tifffile.imwrite(tmp_path / "a.tif", speckle(), **options)
+    assert open_volume(tmp_path / "a.tif").stored.spacing == expected
+
+
+def test_a_page_of_another_size_is_named_and_a_thumbnail_ignored(tmp_path, speckle):
+    for name, kind in (("odd.tif", 0), ("thumbnail.tif", 1)):
+        with tifffile.TiffWriter(tmp_path / name) as tiff:
+            tiff.write(speckle(), metadata=None)
+            tiff.write(speckle((5, 6)), metadata=None, subfiletype=kind)
+    assert_array_equal(open_volume(tmp_path / "thumbnail.tif")[:], speckle())
+    with pytest.raises(OctaError, match="page 10 is 5x6 uint16, but the first is 11x13"):
+        open_volume(tmp_path / "odd.tif")
+
+
+@pytest.mark.parametrize("name", ["scan.ome.tif", "deflate-tiles.tif"])
+def test_fewer_pages_than_the_description_promises(name, save, speckle):
+    path = save(name, speckle())
+    with tifffile.TiffFile(path, mode="r+") as tiff:
+        description = tiff.pages[0].description.replace('SizeZ="9"', 'SizeZ="12"').replace("[9,", "[12,")
+        tiff.pages[0].tags["ImageDescription"].overwrite(description.encode())
+    with pytest.raises(OctaError, match="cut off"):
+        open_volume(path)[:]
+
+
+def test_past_4_gb_the_output_is_a_bigtiff(tmp_path, speckle, monkeypatch):
+    monkeypatch.setattr("octa_monai.io.formats.tiff_metadata.CLASSIC_TIFF_BYTES", 100)
+    write_volume(tmp_path / "a.tif", speckle(), spacing=(1, 2, 3))
+    with tifffile.TiffFile(tmp_path / "a.tif") as tiff:
+        assert tiff.is_bigtiff and tiff.is_ome
+    assert open_volume(tmp_path / "a.tif").spacing == (1, 2, 3)

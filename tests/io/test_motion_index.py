@@ -1,0 +1,59 @@
+import pytest
+
+from octa_monai.errors import OctaError
+from octa_monai.io import find_motion_index, open_volume, read_motion_index
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "0 3 12",
+        "12\n3\n\n0\n3\n",
+        "\ufeff0\r\n3\r\n12\r\n",
+        "0\r3\r12",
+        "0,3,12,",
+        "0;\t3;\u00a012",
+        '"0","3","12"',
+        "[0, 3, 12]",
+        "# by eye\n0 003 12.0  # the last is faint",
+        "0.000000000000000000e+00\n3.000000000000000000e+00\n1.200000000000000000e+01\n",
+    ],
+)
+def test_as_people_save_it(text, tmp_path):
+    (path := tmp_path / "a_BMA_index.txt").write_bytes(text.encode())
+    assert read_motion_index(path, 13) == [0, 3, 12]
+
+
+@pytest.mark.parametrize(
+    ("data", "message"),
+    [
+        (b"1\n13", "line 2: no B-scan 13.*0 to 12"),
+        (b"-1", "'-1' is not"),
+        (b"2.5", "'2.5' is not"),
+        (b"3-5", "'3-5' is not"),
+        (b"1.000", "'1.000' is not"),
+        ("1 2".encode("utf-16"), "UTF-8"),
+    ],
+)
+def test_what_is_unclear_is_named(data, message, tmp_path):
+    (path := tmp_path / "a_BMA_index.txt").write_bytes(data)
+    with pytest.raises(OctaError, match=message):
+        read_motion_index(path, 13)
+
+
+def test_numbers_are_those_in_the_slices_names(save, speckle):
+    folder = save("bmp slices", speckle(dtype="uint8"))  # 1.bmp to 9.bmp
+    assert find_motion_index(folder) is None
+    (index := folder.with_name("BMP slices_bma_INDEX.TXT")).write_text("1 9")
+    assert find_motion_index(folder) == index
+    assert (
+        read_motion_index(index, 9)
+        == read_motion_index(index, 9, first=open_volume(folder).first_number)
+        == [0, 8]
+    )
+
+
+def test_beside_a_file_and_empty(tmp_path):
+    (index := tmp_path / "a.b_BMA_index.txt").touch()
+    assert find_motion_index(tmp_path / "a.b.nii.gz") == index
+    assert read_motion_index(index, 5) == []
