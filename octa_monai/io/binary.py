@@ -15,6 +15,7 @@ import numpy as np
 from octa_monai.errors import OctaError
 from octa_monai.io.layout import blocks, by, check_size
 from octa_monai.io.planes import Planes, read_array, working_copy
+from octa_monai.io.stored import reading
 
 DEFLATE_BEST_RATIO = 1032
 
@@ -105,6 +106,10 @@ class CompressedPlanes:
         return planes
 
     def __call__(self, start: int, stop: int) -> np.ndarray:
+        with reading(self.path):  # which may be another file than the header
+            return self._read(start, stop)
+
+    def _read(self, start: int, stop: int) -> np.ndarray:
         plane_bytes = prod(self.shape[-2:]) * self.dtype.itemsize
         if self.unpacked is None:
             if start == self.next:

@@ -12,11 +12,15 @@ from octa_monai.io.names import stem
 NUMBER = re.compile(r"[0-9]+")
 
 
+def pattern(path: Path) -> str:
+    return NUMBER.sub("#", stem(path).lower())
+
+
 def _largest_family(folder: Path, paths: list[Path]) -> list[Path]:
     """The names that differ only in their numbers. A lone preview beside them is passed over."""
     families = defaultdict(list)
     for path in paths:
-        families[NUMBER.sub("#", stem(path).lower())].append(path)
+        families[pattern(path)].append(path)
     largest, *others = sorted(families.values(), key=len, reverse=True)
     if others and len(others[0]) >= min(2, len(largest)):
         raise OctaError(

@@ -92,8 +92,11 @@ def dicom_file(path, pixels, sop_class, **fields):
     dataset.update(fields)
     dataset.file_meta = pydicom.dataset.FileMetaDataset()
     dataset.file_meta.TransferSyntaxUID = pydicom.uid.ExplicitVRLittleEndian
-    dataset.is_little_endian, dataset.is_implicit_VR = True, False
-    pydicom.dcmwrite(path, dataset, False)
+    if pydicom.__version__.startswith("2."):  # which MONAI Label needs
+        dataset.is_little_endian, dataset.is_implicit_VR = True, False
+        dataset.save_as(path, write_like_original=False)
+    else:
+        dataset.save_as(path, enforce_file_format=True)
 
 
 def multiframe_dicom(path, volume):

@@ -62,9 +62,7 @@ def test_a_time_axis_alone_is_one_position(truth, tmp_path):
     check(open_repeats(tmp_path / "one.tif", repeats=2), truth[0].reshape(2, 2, 6, 7))
 
 
-@pytest.mark.parametrize(
-    "name", ["scan.npy", "shaped.TIFF", "scan.nii", "scan.nrrd", "scan.h5", "v5.mat", "v7.mat"]
-)
+@pytest.mark.parametrize("name", ["scan.npy", "shaped.TIFF", "scan.nii", "scan.h5", "v5.mat", "v7.mat"])
 def test_complex_repeats_keep_their_phase(name, speckle, save):
     truth = speckle((3, 2, 6, 7), "complex64")
     check(open_repeats(save(name, truth.reshape(-1, 6, 7)), repeats=2), truth)

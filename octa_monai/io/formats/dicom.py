@@ -9,7 +9,8 @@ import numpy as np
 
 from octa_monai.errors import OctaError
 from octa_monai.io.formats import fastest_first
-from octa_monai.io.formats.itk_parser import Header, decode, describe
+from octa_monai.io.formats.dicom_header import describe_dicom
+from octa_monai.io.formats.itk_parser import Header, decode
 from octa_monai.io.formats.picture import grey
 from octa_monai.io.isolated import isolated
 from octa_monai.io.layout import by, check_size
@@ -23,7 +24,7 @@ UNEVEN_STEP = 0.25
 
 def _header(path: Path) -> Header:
     with reading(path):
-        header = isolated(describe, path.absolute(), "GDCM")
+        header = isolated(describe_dicom, path.absolute())
     check_size(path, header.shape)
     return header
 

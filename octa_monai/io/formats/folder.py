@@ -16,7 +16,7 @@ from octa_monai.io.discovery import is_slice, is_slice_folder, members, readable
 from octa_monai.io.formats import tiff
 from octa_monai.io.layout import Layout, by
 from octa_monai.io.names import FORMATS, ending, format_of, visible
-from octa_monai.io.numbering import numbered_run
+from octa_monai.io.numbering import numbered_run, pattern
 from octa_monai.io.planes import Planes
 from octa_monai.io.stored import Stored, reading
 from octa_monai.io.units import known
@@ -102,7 +102,12 @@ def load(path: Path, key: str | None) -> Stored:
     if is_slice_folder(path) or (len(files) == 1 and is_slice(files[0]) and not members(path)):
         dicom = [file for file in files if format_of(file) == "dicom"]
         if 2 * len(dicom) > len(files):
-            return opening.handler("dicom").load_series(path, dicom)
+            # By name too: a file that is cut off has lost the signature by which the others were known.
+            names = {pattern(file) for file in dicom if not file.suffix}
+            dicom += [
+                file for file in set(visible(path)) - set(files) if not file.suffix and pattern(file) in names
+            ]
+            return opening.handler("dicom").load_series(path, chosen(dicom))
         pictures = [file for file in files if format_of(file) in ("tiff", "picture")]
         return _load_slices(*numbered_run(path, pictures))
     stacks = chosen(members(path))

@@ -57,12 +57,17 @@ def test_a_compressed_file(save, speckle):
     assert_array_equal(open_volume(path)[:], speckle())
 
 
-def test_a_scanner_that_gives_no_positions_still_gives_its_spacing(save, speckle):
-    edit(path := save("scan.dcm", speckle()), without=["PerFrameFunctionalGroupsSequence"])
+@pytest.mark.parametrize(
+    "change",
+    [{"without": ["PerFrameFunctionalGroupsSequence"]}, {"SOPClassUID": "1.2.840.10008.5.1.4.1.1.77.1.5.8"}],
+)
+def test_frames_without_positions_and_the_flow_class_keep_their_spacing(change, save, speckle):
+    edit(path := save("scan.dcm", speckle()), **change)
     assert open_volume(path).spacing == (4, 1.75, 2.4)
 
 
-def test_more_frames_claimed_than_stored(save, speckle):
-    edit(path := save("scan.dcm", speckle()), NumberOfFrames=12)
-    with pytest.raises(OctaError, match=r"scan\.dcm"):
+@pytest.mark.parametrize("frames", [7, 12])
+def test_other_frames_claimed_than_stored(frames, save, speckle):
+    edit(path := save("scan.dcm", speckle()), NumberOfFrames=frames)
+    with pytest.raises(OctaError, match=r"scan\.dcm.*2,574 bytes"):
         open_volume(path)[:]
