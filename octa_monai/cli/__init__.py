@@ -12,6 +12,7 @@ from octa_monai.errors import OctaError, did_you_mean
 COMMANDS = [
     "convert",
     "info",
+    "reconstruct",
     "train",
 ]
 

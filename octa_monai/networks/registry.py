@@ -6,5 +6,8 @@ of the same names.
 
 ARCHITECTURES = {
     "CompactSoad": "octa_monai.networks.compact_soad",
+    "FastICENet": "octa_monai.networks.fast_icenet",
+    "ICENet": "octa_monai.networks.icenet",
     "SoadNet": "octa_monai.networks.soad",
+    "VesselUNet": "octa_monai.networks.segmenter",
 }

@@ -1,0 +1,117 @@
+"""The twin of `octa reconstruct`."""
+
+import inspect
+from collections.abc import Callable
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from octa_monai.angiography.classical import METHODS
+from octa_monai.angiography.notes import announce, summarise
+from octa_monai.engines.repeat_scan import RepeatScan
+from octa_monai.engines.repeat_sources import find_scans
+from octa_monai.errors import OctaError, check_choice
+from octa_monai.io import VolumeWriter, write_record
+from octa_monai.io.atomic import PathLike
+
+
+def reconstruct(
+    source: Any,
+    output: PathLike | None = None,
+    *,
+    repeats: int | None = None,
+    order: str | None = None,
+    scale: str | None = None,
+    db_range: float | None = None,
+    method: str = "icenet",
+    register: bool = True,
+    noise_floor: float | None = None,
+    model: Any = None,
+    preset: str | None = None,
+    fit: bool = True,
+    epochs: int | None = None,
+    steps: int | None = None,
+    batch_size: int | None = None,
+    start: PathLike | None = None,
+    seed: int | None = None,
+    device: str | None = None,
+    progress: bool = True,
+    unchecked: bool = False,
+    overwrite: bool = False,
+    **reading: Any,
+) -> Any:
+    """Make a float32 angiogram, one B-scan for each position, from repeated structural B-scans.
+
+    Args:
+        source: a file, a folder or an array: a flat stack of frames, or (position, repeat, depth, A-line).
+            A folder of such scans gives a folder of angiograms.
+        repeats, order: frames at each position, and whether they run by "position" or by whole "volume".
+        scale, db_range: "linear" amplitude, "power", "db", or "log" pictures that span `db_range` dB.
+        method: "icenet", or a classical one from `angiography.classical.METHODS`.
+        register: align the repeats to the first, and leave out those that motion ruined.
+        noise_floor: the mean amplitude of noise, for the decorrelation methods' mask; 0 masks nothing.
+        model: a model folder. Without one ICENet is fitted to `source`, or with `fit=False` runs as shipped.
+        epochs, steps, batch_size, start, seed: of that fit.
+
+    Returns:
+        The (position, depth, A-line) array if there is no `output`, or else the path or paths written.
+
+    >>> frames = np.float32([2, 5, 3, 3]).reshape(4, 1, 1)
+    >>> reconstruct(frames, repeats=2, method="omag").ravel().tolist()
+    [3.0, 0.0]
+    """
+    check_choice("--method", method, ["icenet", *METHODS])
+    fitting = {"epochs": epochs, "steps": steps, "batch_size": batch_size, "start": start, "seed": seed}
+    make: Callable[[RepeatScan, PathLike | None], Any]
+    if method == "icenet":
+        _refuse_unused(method, noise_floor=noise_floor)
+        from octa_monai.api.reconstruct_icenet import Reconstructor
+
+        running = {"device": device, "progress": progress, "checked": not unchecked, "overwrite": overwrite}
+        make = Reconstructor(model=model, preset=preset, fit=fit, fitting=fitting, **running)
+    else:
+        _refuse_unused(method, model=model, preset=preset, **fitting | {"seed": None})
+        make = partial(_classical, method=method, noise_floor=noise_floor, overwrite=overwrite)
+    layout: dict[str, Any] = {"repeats": repeats, "order": order, **reading}
+
+    def process(one: Any, path: PathLike | None) -> Any:
+        scan = RepeatScan(
+            one, scale=scale, db_range=db_range, register=register, checked=not unchecked, **layout
+        )
+        return make(scan, path)
+
+    sources = find_scans(source, **layout)
+    if sources[0] is source or (len(sources) == 1 and (output is None or Path(output).suffix)):
+        return process(sources[0], output)
+    from octa_monai.api.delivery import each_volume
+
+    return each_volume(sources, output, process, overwrite=overwrite)
+
+
+def _classical(
+    scan: RepeatScan, output: PathLike | None, *, method: str, noise_floor: float | None, overwrite: bool
+) -> Any:
+    estimate = METHODS[method]
+    if "noise_floor" in inspect.signature(estimate).parameters:
+        estimate = partial(estimate, noise_floor=noise_floor)
+    else:
+        _refuse_unused(method, noise_floor=noise_floor)
+    with VolumeWriter(output, like=scan.stored, dtype=np.float32, overwrite=overwrite) as writer:
+        for frames in scan:
+            writer.append(estimate(frames))
+    summary = summarise(scan.notes)
+    announce(summary)
+    if output is None:
+        return writer.array
+    record = scan.record(method) | summary
+    record["settings"]["noise_floor"] = noise_floor
+    write_record(output, record)
+    return Path(output)
+
+
+def _refuse_unused(method: str, **options: Any) -> None:
+    for name, value in options.items():
+        if value is not None:
+            raise OctaError(f"--{name.replace('_', '-')} does not apply to --method {method}")

@@ -1,0 +1,52 @@
+"""The network of ICENet's `fast` preset: a compact U-Net on the statistics of the repeats."""
+
+from collections.abc import Sequence
+
+import torch
+from torch import Tensor, nn
+
+from octa_monai.networks.compact import CompactUNet
+from octa_monai.networks.repeat_statistics import repeat_statistics, without_hot_pixels
+
+
+class FastICENet(nn.Module):
+    """Maps (batch, repeat, depth, A-line) linear amplitudes to a (batch, 1, depth, A-line) angiogram.
+
+    It takes any size and any number of repeats from 2. Scaling the input scales the output, and repeats
+    that do not differ give 0.
+
+    Args:
+        widths: channels of the U-Net's three levels.
+        ive: whether intra-view enhancement follows the U-Net.
+    """
+
+    OPTIONS = ("widths", "ive")
+
+    def __init__(self, *, widths: Sequence[int] = (48, 48, 64), ive: bool = False) -> None:
+        super().__init__()
+        self.widths, self.ive = list(widths), ive
+        self.unet = CompactUNet(6, 3, widths, conditions=2)
+        self.enhance: nn.Module | None = None
+        if ive:
+            from octa_monai.networks.ive import IntraViewEnhancement  # timm takes seconds to import
+
+            self.enhance = IntraViewEnhancement()
+
+    def forward(self, frames: Tensor) -> Tensor:
+        frames = without_hot_pixels(frames)
+        statistics, smooth = repeat_statistics(frames)
+        inverse = 2 / torch.ones_like(frames[:, :, 0, 0]).sum(dim=1, keepdim=True)
+        maps = self.unet(statistics, torch.cat([inverse, inverse.square()], dim=1))
+        flow = smooth + maps[:, :1]
+        # Amplitude changes less on a dark speckle than on a bright one. That is a product, pixel by pixel,
+        # which convolutions learn poorly, so they only say how strongly it applies.
+        brightness = frames.mean(dim=1, keepdim=True) / (torch.maximum(flow, 0.3 * smooth).detach() + 1e-20)
+        dark, bright = (
+            torch.exp(-(brightness / 2).clamp(max=8).square()) - 0.3,
+            torch.tanh(brightness / 4) - 0.6,
+        )
+        flow = flow + maps[:, 1:2] * dark + maps[:, 2:] * bright
+        if self.enhance is not None:
+            level = smooth.mean(dim=[1, 2, 3], keepdim=True)
+            flow = self.enhance(flow / (level + 1e-20)) * level
+        return flow if self.training else flow.clamp(min=0)

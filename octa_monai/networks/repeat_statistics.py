@@ -1,0 +1,49 @@
+"""Per-pixel statistics of any number of repeats, so that one network serves them all."""
+
+import torch
+from torch import Tensor
+from torch.nn import functional as F
+
+
+def box_blur(image: Tensor) -> Tensor:
+    """The 3x3 mean, with the edges repeated."""
+    padded = F.pad(image, [1, 1, 1, 1], mode="replicate")
+    rows = padded[:, :, :-2] + padded[:, :, 1:-1] + padded[:, :, 2:]
+    return (rows[:, :, :, :-2] + rows[:, :, :, 1:-1] + rows[:, :, :, 2:]) / 9
+
+
+def without_hot_pixels(frames: Tensor) -> Tensor:
+    """Cap amplitudes at eight times the mean of their neighbours, which speckle never reaches."""
+    mean = frames.mean(dim=1, keepdim=True)
+    neighbours = 9 * box_blur(F.pad(mean, [1, 1, 1, 1]))[:, :, 1:-1, 1:-1] - mean
+    return torch.minimum(frames, neighbours.clamp(min=0))
+
+
+def repeat_statistics(frames: Tensor) -> tuple[Tensor, Tensor]:
+    """Describe (batch, repeat, depth, A-line) amplitudes by six maps, each proportional to the input.
+
+    Returns:
+        The maps, and the smoothed OMAG that they are measured against.
+    """
+    mean = frames.mean(dim=1, keepdim=True)
+    steps = frames[:, 1:] - frames[:, :-1]
+    omag = steps.abs().mean(dim=1, keepdim=True)
+    smooth = box_blur(box_blur(omag))
+    unit = smooth + 1e-20
+    residuals = (frames - mean) / unit
+    spread = residuals.square().mean(dim=1, keepdim=True).sqrt()
+    # Blood changes as coarsely as speckle, and detector noise often more finely.
+    padded = F.pad(residuals, [0, 1, 0, 1])
+    along_depth = (residuals * padded[:, :, 1:, :-1]).mean(dim=1, keepdim=True)
+    across = (residuals * padded[:, :, :-1, 1:]).mean(dim=1, keepdim=True)
+    # Where all is blood the amplitude itself measures flow; in bright tissue it would drown the rest.
+    brightness = mean / unit
+    maps = [
+        omag / unit,
+        2 * spread,
+        2 * torch.tanh(brightness / 5),
+        0.5 * brightness.clamp(max=100).sqrt(),
+        along_depth.clamp(-4, 4),
+        across.clamp(-4, 4),
+    ]
+    return torch.cat(maps, dim=1) * smooth, smooth

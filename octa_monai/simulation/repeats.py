@@ -1,0 +1,141 @@
+"""Repeated structural B-scans from a model of speckle, with the angiogram that endless repeats would give.
+
+The field at a pixel is a fixed part from tissue, a Gaussian part from blood that renews itself between
+repeats, and detector noise.
+"""
+
+from dataclasses import dataclass
+from functools import cache
+
+import numpy as np
+from scipy import ndimage, special
+
+from octa_monai.simulation.anatomy import Anatomy, make_anatomy
+from octa_monai.simulation.fields import correlated_noise, log_uniform, smooth_field
+
+
+@dataclass(frozen=True, kw_only=True)
+class RepeatScanner:
+    """An instrument and how it sees blood. Pairs are (depth, A-line)."""
+
+    grain: tuple[float, float] = (0.6, 0.6)  # speckle size in pixels
+    noise: float = 0.07  # amplitude of detector noise; the brightest tissue has about 1
+    noise_grain: tuple[float, float] = (0.6, 0.0)
+    tissue_motion: float = 0.005  # share of the power of static tissue that decorrelates
+    blood: float = 1.0  # backscatter of blood against the anatomy's
+    flow_exponent: float = 2.0  # the anatomy's flow to this power is the share that moves
+    persistence: float = 0.2  # correlation of slow blood from one repeat to the next
+    motion: float = 0.0  # largest shift of a repeat against the first, in pixels
+    phase_noise: float = 0.0  # spread of the bulk phase of an A-line, in radians
+
+
+@dataclass(frozen=True)
+class SimulatedRepeats:
+    """`field` is (..., repeat, depth, A-line); `truth` is its OMAG over endless repeats with no motion."""
+
+    field: np.ndarray
+    truth: np.ndarray
+
+    @property
+    def frames(self) -> np.ndarray:
+        """Linear amplitudes."""
+        return np.abs(self.field)
+
+
+def random_repeat_scanner(rng: np.random.Generator) -> RepeatScanner:
+    """One of a wide range of instruments, with no motion."""
+    axial = log_uniform(rng, 0.35, 1.4)
+    lateral = float(np.clip(axial * log_uniform(rng, 0.55, 1.6), 0.3, 1.6))
+    noise_grains = [(0.0, 0.0), (axial, 0.0), (axial, lateral)]
+    return RepeatScanner(
+        grain=(axial, lateral),
+        noise=log_uniform(rng, 0.02, 0.25),
+        noise_grain=noise_grains[rng.integers(3)],
+        tissue_motion=log_uniform(rng, 0.001, 0.08) if rng.random() < 0.65 else 0.0,
+        blood=log_uniform(rng, 0.4, 2.5),
+        flow_exponent=rng.uniform(0.8, 2.2),
+        persistence=rng.uniform(0, 0.85) if rng.random() < 0.5 else 0.0,
+    )
+
+
+def random_anatomy(rng: np.random.Generator, shape: tuple[int, int, int]) -> Anatomy:
+    """A specimen at a random sampling, with positions far enough apart to differ."""
+    tissue = str(rng.choice(["cortex", "retina", "avascular"], p=[0.7, 0.26, 0.04]))
+    lateral = log_uniform(rng, *((3, 12) if tissue == "retina" else (1.6, 6)))
+    return make_anatomy(rng, shape, spacing=(12.0, log_uniform(rng, 1.6, 5), lateral), tissue=tissue)
+
+
+def scan_repeats(
+    rng: np.random.Generator, anatomy: Anatomy, scanner: RepeatScanner, *, repeats: int = 4
+) -> SimulatedRepeats:
+    """Image every B-scan of `anatomy` `repeats` times; the field is (position, repeat, depth, A-line)."""
+    scans = [
+        scan_position(rng, scanner, flow=flow, power=power, large=large, repeats=repeats)
+        for flow, power, large in zip(anatomy.flow, anatomy.power, anatomy.large, strict=True)
+    ]
+    return SimulatedRepeats(
+        np.stack([scan.field for scan in scans]), np.stack([scan.truth for scan in scans])
+    )
+
+
+def scan_position(
+    rng: np.random.Generator,
+    scanner: RepeatScanner,
+    *,
+    flow: np.ndarray,
+    power: np.ndarray,
+    large: np.ndarray,
+    repeats: int,
+) -> SimulatedRepeats:
+    """Image one (depth, A-line) section of an anatomy."""
+    share = flow.clip(0, 1) ** scanner.flow_exponent
+    blood, tissue = power * share * scanner.blood, power * (1 - share)
+    moving = blood + scanner.tissue_motion * tissue
+    speed = np.clip(0.7 + 0.25 * smooth_field(rng, flow.shape, (20, 20)), 0, 1)
+    memory = scanner.persistence * speed * (1 - 0.8 * large)
+
+    speckle = _speckle(rng, (repeats + 1, *flow.shape), scanner.grain)
+    static, renewed = speckle[0] * np.sqrt((1 - scanner.tissue_motion) * tissue), speckle[1:]
+    for index in range(1, repeats):
+        renewed[index] = memory * renewed[index - 1] + np.sqrt(1 - memory**2) * renewed[index]
+    field = _moved(rng, static + np.sqrt(moving) * renewed, scanner)
+    field += scanner.noise * _speckle(rng, field.shape, scanner.noise_grain)
+
+    variance = moving + scanner.noise**2 + 1e-12
+    return SimulatedRepeats(field, expected_omag(np.abs(static), variance, memory * moving / variance))
+
+
+def expected_omag(static: np.ndarray, variance: np.ndarray, correlation: np.ndarray) -> np.ndarray:
+    """E||s + u| - |s + v|| for circular Gaussians u and v of the given variance and correlation."""
+    table, spread, renewal = _omag_table(), np.sqrt(variance), np.sqrt(1 - correlation)
+    where = [static / (static + spread) * (table.shape[0] - 1), renewal * (table.shape[1] - 1)]
+    return (spread * renewal * ndimage.map_coordinates(table, where, order=1, mode="nearest")).astype(
+        np.float32
+    )
+
+
+@cache
+def _omag_table() -> np.ndarray:
+    """The expectation has no closed form, so it is integrated on a low-discrepancy sequence."""
+    points = (np.arange(1, 4097)[:, None] * 1.1673039782614187 ** -np.arange(1, 5) + 0.5) % 1
+    first, fresh = (special.ndtri(points) / np.sqrt(2)).view(complex).T
+    share = np.linspace(0, 1, 33).clip(max=0.999)[:, None, None]
+    static, renewal = share / (1 - share), np.linspace(0, 1, 9).clip(min=0.01)[:, None]
+    second = (1 - renewal**2) * first + np.sqrt(1 - (1 - renewal**2) ** 2) * fresh
+    return (np.abs(np.abs(static + first) - np.abs(static + second)) / renewal).mean(axis=2)
+
+
+def _speckle(rng: np.random.Generator, shape: tuple[int, ...], grain: tuple[float, float]) -> np.ndarray:
+    """Circular Gaussian fields of unit power."""
+    real, imaginary = correlated_noise(rng, (2, *shape), (0, 0, *grain)) * np.float32(np.sqrt(0.5))
+    return real + 1j * imaginary
+
+
+def _moved(rng: np.random.Generator, field: np.ndarray, scanner: RepeatScanner) -> np.ndarray:
+    if scanner.motion:
+        for frame in field[1:]:
+            shift = rng.uniform(-scanner.motion, scanner.motion, 2)
+            frame[:] = np.fft.ifft2(ndimage.fourier_shift(np.fft.fft2(frame), shift))
+    if scanner.phase_noise:
+        field[1:] *= np.exp(1j * rng.normal(0, scanner.phase_noise, field[1:, :1].shape))
+    return field.astype(np.complex64, copy=False)
