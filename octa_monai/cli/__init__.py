@@ -10,9 +10,12 @@ from octa_monai import __version__
 from octa_monai.errors import OctaError, did_you_mean
 
 COMMANDS = [
+    "denoise",
     "convert",
     "info",
     "reconstruct",
+    "project",
+    "vessels",
     "train",
 ]
 

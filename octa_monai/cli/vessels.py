@@ -1,0 +1,49 @@
+"""Segment and measure the vessels of an en-face image, a volume, or a study."""
+
+from argparse import ArgumentParser
+from pathlib import Path
+from typing import Any
+
+from octa_monai.cli.options import add_output, add_reading
+from octa_monai.cli.project import add_slab
+
+
+def add_arguments(parser: ArgumentParser) -> None:
+    parser.add_argument(
+        "source", type=Path, metavar="INPUT", help="an en-face image, a volume, or a folder of them"
+    )
+    add_output(parser, help="the folder for mask.tif, measures.csv and report.html")
+    parser.add_argument("--model", type=Path, metavar="DIR", help="a segmenter from `octa train vessels`")
+    parser.add_argument("--mask", type=Path, help="measure this mask instead; for a study, a folder of masks")
+    parser.add_argument("--mode", choices=["max", "mean"], help="how a volume is projected (default max)")
+    parser.add_argument(
+        "--gap",
+        type=float,
+        help="tissue this far from any vessel is non-perfused (default 50 um, or else 10 pixels)",
+    )
+    parser.add_argument(
+        "--folder",
+        choices=["volume", "study"],
+        help="whether a folder of pictures is B-scans or en-face images",
+    )
+    parser.add_argument("--device", help="cpu, cuda, cuda:1 or mps (default: a GPU if there is one)")
+    parser.add_argument("--unchecked", action="store_true", help="accept a mask that seems to be inverted")
+    add_slab(parser)
+    add_reading(parser)
+
+
+def add_training(parser: ArgumentParser) -> None:
+    """The flags that only `octa train vessels` has."""
+    parser.add_argument("--masks", type=Path, metavar="DIR", help="the masks, if they are kept outside DATA")
+    parser.add_argument(
+        "--from-scratch", action="store_true", help="start from random weights, and train long"
+    )
+    parser.add_argument(
+        "--learning-rate", type=float, metavar="RATE", help="at the first step (default 0.002)"
+    )
+
+
+def run(**options: Any) -> None:
+    from octa_monai.api.measure_vessels import measure_vessels
+
+    measure_vessels(**options)

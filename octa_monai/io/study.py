@@ -1,0 +1,98 @@
+"""The images and volumes of a vessel study, and the masks that belong to them."""
+
+import json
+from collections import Counter
+from pathlib import Path
+from typing import Any
+
+from natsort import natsorted
+
+from octa_monai.errors import OctaError
+from octa_monai.io.discovery import find_volumes, is_slice, is_slice_folder, members, readable_files
+from octa_monai.io.names import stem, visible
+from octa_monai.io.record import record_path
+
+IMAGE_FOLDERS = ("image", "images", "monai-label")
+MASK_FOLDERS = ("mask", "masks", "label", "labels")
+MASK_ENDINGS = ("_mask", "_label")
+# MONAI Label keeps a volume's projection as `<name>_enface`, and submitted masks in `labels/final`.
+EN_FACE = "_enface"
+CORRECTED = Path("labels", "final")
+
+
+def subfolder(folder: Path, names: tuple[str, ...]) -> Path | None:
+    return next(
+        (entry for entry in sorted(visible(folder)) if entry.name.lower() in names and entry.is_dir()), None
+    )
+
+
+def study_entries(folder: Path) -> dict[str, Path]:
+    """By name: the en-face images and volumes in a folder or in its folder of images, less their masks."""
+    folder = subfolder(folder, IMAGE_FOLDERS) or folder
+    volumes = find_volumes(folder) if subfolder(folder, ("octa",)) else members(folder)
+    entries = [
+        entry for entry in {*readable_files(folder), *volumes} if entry.name.lower() not in MASK_FOLDERS
+    ]
+    stems = Counter(map(stem, entries))
+    masks = {name + ending for name in stems for ending in MASK_ENDINGS}
+    # What `octa denoise` leaves beside a result: clean.tif.png shows clean.tif.
+    pictures = {entry.name for entry in entries}
+    entries = [
+        entry
+        for entry in natsorted(entries, key=lambda entry: entry.name.lower())
+        if stem(entry) not in masks
+        and stem(entry) + EN_FACE not in stems
+        and not (entry.is_file() and stem(entry) in pictures)
+    ]
+    if not entries:
+        raise OctaError(f"{folder} holds no image or volume")
+    return {stem(entry) if stems[stem(entry)] == 1 else entry.name: entry for entry in entries}
+
+
+def slice_candidates(folder: Path) -> list[Path]:
+    """The folder's single images, if it could be one volume's B-scans."""
+    return [file for file in readable_files(folder) if is_slice(file)] if is_slice_folder(folder) else []
+
+
+def corrected_masks(folder: Path) -> Path | None:
+    """Where MONAI Label keeps the masks submitted for a study, if it has any."""
+    final = (subfolder(folder, ("monai-label",)) or folder) / CORRECTED
+    return final if final.is_dir() and readable_files(final) else None
+
+
+def mask_folder(folder: Path) -> Path:
+    """Where a training folder keeps its masks. Proposals in `labels/original` are never looked at."""
+    return corrected_masks(folder) or subfolder(folder, MASK_FOLDERS) or folder
+
+
+def find_masks(entries: dict[str, Path], folder: Path) -> dict[str, Path]:
+    """By name, for the entries that have one: a mask named after it, or `<name>/mask.tif` of a former run."""
+    if not folder.is_dir():
+        raise OctaError(f"{folder} is not a folder of masks")
+    files: dict[str, list[Path]] = {}
+    for file in readable_files(folder):
+        files.setdefault(stem(file), []).append(file)
+    found = {}
+    for name, entry in entries.items():
+        beside = folder.samefile(entry.parent)
+        endings = MASK_ENDINGS if beside else ("", EN_FACE, *MASK_ENDINGS)
+        masks = [file for ending in endings for file in files.get(stem(entry) + ending, [])]
+        masks += [file for file in [folder / name / "mask.tif"] if file.is_file()]
+        if len(masks) > 1:
+            raise OctaError(f"{entry.name} has two masks, {masks[0]} and {masks[1]}; remove one")
+        if masks:
+            found[name] = masks[0]
+    return found
+
+
+def read_record(path: Path | None) -> dict[str, Any]:
+    """The record beside a result of ours, or nothing if there is none."""
+    if path is None or not record_path(path).is_file():
+        return {}
+    try:
+        record = json.loads(record_path(path).read_bytes())
+    except ValueError:
+        raise OctaError(
+            f"{record_path(path)} is damaged, so the unrecovered B-scans are unknown; repair or remove it"
+        ) from None
+    return record if isinstance(record, dict) else {}

@@ -1,0 +1,82 @@
+"""The U-Net that finds vessels in an en-face image."""
+
+from collections.abc import Sequence
+from itertools import pairwise
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional as F
+
+from octa_monai.networks.compact import has_fast_bfloat16
+
+
+def _normalised(source: int, target: int, size: int = 3, stride: int = 1) -> nn.Sequential:
+    convolution = nn.Conv2d(source, target, size, stride, padding=(size - stride) // 2, bias=False)
+    return nn.Sequential(convolution, nn.BatchNorm2d(target), nn.ReLU(inplace=True))
+
+
+class _Block(nn.Module):
+    def __init__(self, width: int) -> None:
+        super().__init__()
+        self.layers = _normalised(width, width)
+
+    def forward(self, features: Tensor) -> Tensor:
+        return features + self.layers(features)
+
+
+def _blocks(width: int, count: int) -> nn.Sequential:
+    return nn.Sequential(*(_Block(width) for _ in range(count)))
+
+
+class _Level(nn.Module):
+    """Halves the resolution, runs the levels below, and adds their answer to what came in."""
+
+    def __init__(self, outer: int, width: int, below: nn.Module) -> None:
+        super().__init__()
+        self.down = nn.Sequential(_normalised(outer, width, 2, 2), _Block(width))
+        self.below = below
+        self.up = nn.Sequential(_Block(width), nn.Conv2d(width, outer, 1, bias=False))
+
+    def forward(self, features: Tensor) -> Tensor:
+        return features + F.interpolate(self.up(self.below(self.down(features))), scale_factor=2.0)
+
+
+class VesselUNet(nn.Module):
+    """A residual U-Net from (batch, 1, row, column) images of any size to vessel logits.
+
+    Its first level is at half resolution and predicts 2x2 pixels at once: on a CPU, full-resolution
+    layers spend their time on memory rather than on arithmetic.
+
+    Args:
+        widths: channels at 1/2, 1/4, 1/8 ... of the resolution.
+        blocks: residual blocks on each side of the first level, which places the vessel walls.
+    """
+
+    OPTIONS = ("widths", "blocks")
+
+    def __init__(self, widths: Sequence[int] = (32, 64, 96, 96), blocks: int = 2) -> None:
+        super().__init__()
+        self.widths, self.blocks = list(widths), blocks
+        self.mixed_precision = True
+        self.multiple = 2 ** len(widths)
+        levels: nn.Module = nn.Identity()
+        for outer, width in reversed(list(pairwise(widths))):
+            levels = _Level(outer, width, levels)
+        top = widths[0]
+        self.layers = nn.Sequential(
+            _normalised(1, top, 6, 2), _blocks(top, blocks), levels, _blocks(top, blocks)
+        )
+        self.head = nn.Conv2d(top, 4, 3, padding=1)
+        self.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+
+    def forward(self, image: Tensor) -> Tensor:
+        if not torch.jit.is_scripting() and self.mixed_precision and has_fast_bfloat16(image.device):
+            with torch.autocast(image.device.type, torch.bfloat16):
+                return self._run(image).float()
+        return self._run(image)
+
+    def _run(self, image: Tensor) -> Tensor:
+        rows, columns, multiple = image.shape[2], image.shape[3], self.multiple
+        padding = [0, (multiple - columns % multiple) % multiple, 0, (multiple - rows % multiple) % multiple]
+        features = self.layers(F.pad(image - 0.3, padding))
+        return F.pixel_shuffle(self.head(features), 2)[:, :, :rows, :columns]

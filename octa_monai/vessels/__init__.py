@@ -1,0 +1,1 @@
+"""Projection, segmentation and morphometry of vessels."""

@@ -1,0 +1,62 @@
+"""En-face projections of a slab, read a few B-scans at a time."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+
+from octa_monai.errors import check_choice
+from octa_monai.io import Volume
+
+CHUNK_VOXELS = 4_000_000
+
+
+@dataclass(frozen=True)
+class Slab:
+    """The depth indices from `top` up to but not including `bottom`.
+
+    Each bound is a number or a (B-scan, A-line) array, with NaN where it is not known.
+    """
+
+    top: np.ndarray | float = 0
+    bottom: np.ndarray | float = np.inf
+
+
+@dataclass(frozen=True)
+class Projection:
+    """(B-scan, A-line) arrays, with NaN where the slab holds no known voxel.
+
+    `depth` is the index of the brightest voxel. `missing` counts the slab's NaN and fill values.
+    """
+
+    image: np.ndarray
+    depth: np.ndarray
+    missing: int
+
+
+def float_chunks(volume: Volume) -> Iterator[tuple[slice, np.ndarray]]:
+    count = max(CHUNK_VOXELS // (volume.shape[1] * volume.shape[2]), 1)
+    for start in range(0, len(volume), count):
+        yield slice(start, start + count), volume.read_float(start, start + count)
+
+
+def project_volume(volume: Volume, slab: Slab | None = None, *, mode: str = "max") -> Projection:
+    """The maximum or the mean over depth, of the whole volume or of a slab."""
+    check_choice("--mode", mode, ("max", "mean"))
+    slab, shape = slab or Slab(), (len(volume), volume.shape[2])
+    # Rounding keeps a bound such as 7.2 um / 2.4 um from landing just past its voxel.
+    top, bottom = (np.broadcast_to(np.round(bound, 4), shape)[:, None] for bound in (slab.top, slab.bottom))
+    index = np.arange(volume.shape[1], dtype=np.float32)[:, None]
+    image, depth, missing = np.empty(shape, np.float32), np.empty(shape, np.float32), 0
+    for rows, chunk in float_chunks(volume):
+        inside, absent = (index >= top[rows]) & (index < bottom[rows]), np.isnan(chunk)
+        counted = inside & ~absent
+        count = counted.sum(axis=1)
+        missing += np.count_nonzero(inside & absent)
+        brightest = np.where(counted, chunk, -np.inf).argmax(axis=1)
+        if mode == "max":
+            values = np.take_along_axis(chunk, brightest[:, None], axis=1)[:, 0]
+        else:
+            values = chunk.sum(axis=1, where=counted, dtype=np.float64) / np.maximum(count, 1)
+        image[rows], depth[rows] = np.where(count > 0, [values, brightest], np.nan)
+    return Projection(image, depth, missing)

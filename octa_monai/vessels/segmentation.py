@@ -1,0 +1,74 @@
+"""From an en-face image to the probability that each pixel is vessel."""
+
+from itertools import product
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from monai.inferers import Inferer
+from torch import Tensor, nn
+from torch.nn import functional as F
+
+from octa_monai.io.models import SHIPPED, Model, load_model
+from octa_monai.vessels.grid import PixelSize, fill_from_nearest, square_shape
+from octa_monai.vessels.intensity import normalise
+
+THRESHOLD = 0.5
+# The network is trained on pixels up to this far from square; resampling them would only blur.
+MOST_STRETCH = 1.25
+
+
+def network_shape(shape: tuple[int, ...], spacing: PixelSize | None) -> tuple[int, int]:
+    """The shape at which the network sees an image: that of square pixels, unless they nearly are."""
+    return square_shape(shape, spacing if spacing and max(spacing) > MOST_STRETCH * min(spacing) else None)
+
+
+class EnFaceInferer(Inferer):
+    """Vessel probabilities for (batch, 1, row, column) images in any units, with NaN where missing.
+
+    Args:
+        spacing: the pixel's sides; unequal ones are made square for the network.
+        tile, margin: large images go through in tiles. The margin exceeds what the network can see,
+            and both are multiples of its stride, so tiling does not change the result.
+    """
+
+    def __init__(self, spacing: PixelSize | None = None, *, tile: int = 1024, margin: int = 112) -> None:
+        self.spacing, self.tile, self.margin = spacing, tile, margin
+
+    def __call__(self, inputs: Tensor, network: nn.Module, *args: Any, **kwargs: Any) -> Tensor:  # type: ignore[override]
+        size = inputs.shape[2:]
+        square = network_shape(size, self.spacing)
+        prepared = np.stack([fill_from_nearest(normalise(image)) for image in inputs[:, 0].cpu().numpy()])
+        images = torch.from_numpy(prepared[:, None]).to(inputs.device).nan_to_num()
+        logits = self._tiled(F.interpolate(images, square, mode="bilinear"), network)
+        return F.interpolate(logits.sigmoid(), size, mode="bilinear", antialias=True) * inputs.isfinite()
+
+    def _tiled(self, images: Tensor, network: nn.Module) -> Tensor:
+        logits, tile = torch.empty_like(images), self.tile
+        for row, column in product(*(range(0, size, tile) for size in images.shape[2:])):
+            top, left = max(row - self.margin, 0), max(column - self.margin, 0)
+            part = network(images[..., top : row + tile + self.margin, left : column + tile + self.margin])
+            logits[..., row : row + tile, column : column + tile] = part[..., row - top :, column - left :][
+                ..., :tile, :tile
+            ]
+        return logits
+
+
+def load_segmenter(model: str | Path | Model | None = None) -> Model:
+    """A vessel model's folder, or by default the shipped one."""
+    return load_model(SHIPPED / "vessels" if model is None else model, task="vessels")
+
+
+def vessel_probability(
+    image: np.ndarray,
+    *,
+    spacing: PixelSize | None = None,
+    model: str | Path | Model | None = None,
+    device: str | torch.device | None = None,
+) -> np.ndarray:
+    """Segment one (row, column) image. Vessel is above `THRESHOLD`; NaN pixels come back as 0."""
+    inputs = torch.from_numpy(np.array(image, np.float32))[None, None].to(device or "cpu")
+    network = load_segmenter(model).network.to(inputs.device)
+    with torch.no_grad():
+        return EnFaceInferer(spacing)(inputs, network)[0, 0].cpu().numpy()
