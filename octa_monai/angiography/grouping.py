@@ -30,7 +30,7 @@ def find_period(correlations: np.ndarray, *, first: int = 0) -> int | None:
         highest = between[-1 - len(between) // 4]
         slots = [np.sort(correlations[later % period == slot]) for slot in range(1, period)]
         lowest = min(slot[len(slot) // 4] for slot in slots)
-        if highest < (0.87 if len(between) >= 4 else 0.5) * lowest - 0.02:
+        if highest < (0.87 if len(between) >= 3 else 0.5) * lowest - 0.02:
             return period
     return None
 

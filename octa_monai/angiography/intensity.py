@@ -55,7 +55,7 @@ def to_amplitude(values: np.ndarray, scale: str | None, *, db_per_step: float = 
 
 
 def fill_missing(frames: np.ndarray, missing: np.ndarray) -> np.ndarray:
-    """Put the mean of a pixel's other repeats, or else 0, where a value is missing, so that it is not flow."""
+    """Replace missing values by the mean of the pixel's other repeats, or 0, so that they are not flow."""
     present = np.where(missing, 0, frames)
     mean = present.sum(axis=0) / np.maximum((~missing).sum(axis=0), 1)
     return np.where(missing, mean, frames).astype(frames.dtype)

@@ -5,6 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 _LAG = 3
+_FEWEST_PIXELS = 200
 
 
 class Match(NamedTuple):
@@ -26,8 +27,8 @@ class Speckle:
         texture = steps[:, _LAG:] - steps[:, :-_LAG]
         norm = np.linalg.norm(texture)
         self.shape = frame.shape
-        self.is_blank = not norm > 0
-        self.spectrum = np.fft.rfft2(np.zeros(self.shape) if self.is_blank else texture / norm, self.shape)
+        is_blank = not norm > 0 or texture.size < _FEWEST_PIXELS
+        self.spectrum = np.fft.rfft2(np.zeros(self.shape) if is_blank else texture / norm, self.shape)
 
     def match(self, other: "Speckle") -> Match:
         """Find the shift, of up to a quarter of the frame, that moves `other` onto this frame."""

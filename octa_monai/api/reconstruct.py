@@ -13,7 +13,7 @@ from octa_monai.angiography.notes import announce, summarise
 from octa_monai.engines.repeat_scan import RepeatScan
 from octa_monai.engines.repeat_sources import find_scans
 from octa_monai.errors import OctaError, check_choice
-from octa_monai.io import VolumeWriter, write_record
+from octa_monai.io import VolumeWriter, record_path, write_record
 from octa_monai.io.atomic import PathLike
 
 
@@ -105,6 +105,11 @@ def _classical(
     announce(summary)
     if output is None:
         return writer.array
+    if (
+        overwrite and record_path(output).exists()
+    ):  # an earlier run's picture and report no longer show this result
+        for ending in (".png", ".html"):
+            record_path(output).with_suffix(ending).unlink(missing_ok=True)
     record = scan.record(method) | summary
     record["settings"]["noise_floor"] = noise_floor
     write_record(output, record)

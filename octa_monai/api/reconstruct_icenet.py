@@ -109,8 +109,8 @@ class Reconstructor:
             return sink, sink.record("smoothed-omag") | {"fallback": str(error).partition(";")[0]}
         record = sink.record("icenet", model)
         record["methods"] = (
-            f"The angiogram was reconstructed from {scan.repeats} repeated B-scans at each position with ICENet "
-            f"(preset {model.preset}); the picture it is compared with is OMAG of the same repeats."
+            f"The angiogram was reconstructed from {scan.repeats} repeated B-scans at each position with "
+            f"ICENet (preset {model.preset}), and is compared with OMAG of the same repeats."
         )
         return sink, record
 

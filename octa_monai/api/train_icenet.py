@@ -6,6 +6,7 @@ from typing import Any
 
 from octa_monai.bundle import config_files, run_config
 from octa_monai.errors import OctaError
+from octa_monai.io import check_output
 from octa_monai.io.atomic import PathLike
 
 
@@ -50,6 +51,7 @@ def train_icenet(
     files = config_files("icenet", "train", preset)
     if preset == "fast" and (size or swin_weights or resnet_weights):
         raise OctaError("--size, --swin-weights and --resnet-weights are for --preset paper")
+    check_output(output, overwrite=True, inputs=data if isinstance(data, list | tuple) else [data])
     run_config(
         files,
         dataset_dir=data,

@@ -4,9 +4,11 @@ import logging
 import shutil
 import tempfile
 import weakref
+import zlib
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import torch
@@ -24,7 +26,7 @@ _PAIRS_FOR_GMSE = 16
 
 @dataclass(frozen=True)
 class CachedPosition:
-    """A file of the sum of all `count` - 1 absolute differences, then the first frames, in units of the level."""
+    """A file with the sum of all `count` - 1 absolute differences, and then the first frames."""
 
     path: Path
     count: int
@@ -44,7 +46,7 @@ class CachedPosition:
 
 
 class RepeatPool:
-    """Registers up to `positions` positions, spread over the scans, and caches them with their labels on disk.
+    """Registers up to `positions` positions, spread over the scans, and caches their labels on disk.
 
     Args:
         inputs: how many frames go into the network; fewer, down to `fewest_inputs`, if repeats are scarce.
@@ -65,19 +67,26 @@ class RepeatPool:
         self.repeats = min(min(scan.repeats for scan in scans), inputs + label_frames)
         if self.repeats < fewest_inputs + 2:
             raise TooLittleData(
-                f"training needs at least {fewest_inputs + 2} repeats at a position, {fewest_inputs} to look at "
-                f"and 2 for the label, but the data has {self.repeats}"
+                f"training needs at least {fewest_inputs + 2} repeats at a position, {fewest_inputs} to "
+                f"look at and 2 for the label, but the data has {self.repeats}"
             )
         self.inputs = min(inputs, self.repeats - 2)
         places = [(scan, index) for scan in scans for index in range(len(scan))]
         chosen = np.linspace(0, len(places) - 1, min(positions, len(places))).round().astype(int)
         log.info("Making labels at %d positions", len(chosen))
+        self.checksum, self.sources = 0, [scan.describe() for scan in scans]
         cached = [self._cache(*places[number], number) for number in chosen]
         usable = [position for position in cached if position is not None]
         if len(usable) < 2:
             raise TooLittleData(f"training needs at least 2 positions with sound repeats, not {len(usable)}")
         self.held_out = usable[min(3, len(usable) - 1) :: 8]
         self.training = [position for position in usable if position not in self.held_out]
+
+    def describe(self) -> dict[str, Any]:
+        """Plain values that tell this data from other data, for a model's card and for resuming."""
+        counts = {"input_frames": self.inputs, "label_frames": self.repeats - self.inputs}
+        positions = {"positions": len(self.training), "held_out": len(self.held_out)}
+        return {"scans": self.sources, **counts, **positions, "checksum": self.checksum}
 
     @property
     def has_long_labels(self) -> bool:
@@ -91,6 +100,7 @@ class RepeatPool:
         if len(frames) < self.inputs + 2 or not level > 0:
             return None
         kept = np.concatenate([flow[None] * (len(frames) - 1), frames[: max(_KEPT_FRAMES, self.inputs + 2)]])
+        self.checksum = zlib.crc32(frames[0].tobytes(), self.checksum)
         np.save(self.folder / f"{number}.npy", (kept / level).astype(np.float32))
         return CachedPosition(self.folder / f"{number}.npy", len(frames))
 

@@ -79,7 +79,7 @@ class RepeatInferer(Inferer):
 
 
 def add_omag(batch: dict[str, Any]) -> dict[str, Any]:
-    """Put OMAG, which is unbiased, beside the prediction as a second channel for the sink to check against."""
+    """Add OMAG, which is unbiased, to the prediction as a second channel for the sink to check against."""
     plain = torch.from_numpy(np.stack([omag(frames) for frames in batch["image"].cpu().numpy()]))
     return batch | {"pred": torch.cat([batch["pred"].cpu(), plain[:, None]], dim=1)}
 

@@ -20,7 +20,7 @@ _SMALLEST_JUDGED = 24  # pixels a side; less speckle says nothing
 
 
 class RepeatScan:
-    """`position(p)` gives the sound, registered repeats of a position, and leaves what it found in `notes[p]`.
+    """`position(p)` gives the sound, registered repeats of a position, and says what it found in `notes[p]`.
 
     Args:
         source, repeats, order, reading: as for `open_repeats`.
@@ -63,7 +63,7 @@ class RepeatScan:
 
     def position(self, index: int, *, limit: int | None = None) -> np.ndarray:
         """The first `limit` repeats of a position, or all."""
-        frames, missing = self.linear(self.stored[index][:limit])
+        frames, missing = self.linear(self._read(index, limit))
         if not self.register:
             self.notes[index] = Note(missing)
             return frames
@@ -100,36 +100,45 @@ class RepeatScan:
         return {"command": "reconstruct", "repeats_from": source, "settings": settings}
 
     def is_one_position(self) -> bool:
-        """Whether the last frame still shows the speckle of the first."""
-        first, last = (self.linear(self.stored[index])[0] for index in (0, -1))
-        near, far = adjacent_correlations([first[1], first[0], last[-1]])
+        """Whether the last frame of a flat stack still shows the speckle of the first."""
+        if self.stored.frames is None:
+            return len(self) == 1
+        frames = self.linear(np.stack([self.stored.frames[index] for index in (1, 0, -1)]))[0]
+        near, far = adjacent_correlations(list(frames))
         return bool(far > 0.7 * near > 0)
+
+    def _read(self, index: int, limit: int | None) -> np.ndarray:
+        """A few frames of a long series need not cost the memory of all."""
+        if limit is not None and limit < self.repeats and len(self) == 1 and self.stored.frames is not None:
+            return self.stored.frames[:limit]
+        return self.stored[index][:limit]
 
     def _objection(self, *, window: int) -> str | None:
         """Why consecutive frames from the middle of the scan cannot be grouped as stated, if they cannot."""
-        count = min(max(-(-25 // self.repeats), 3 if self.repeats <= 16 else 1), len(self))
+        count = min(max(-(-25 // self.repeats), 3 if self.repeats <= 16 else 2), len(self))
         start = (len(self) - count) // 2
-        where = (slice(32), *brightest_window(self.linear(self.stored[start][:2])[0][0], window))
+        where = (slice(None), *brightest_window(self.linear(self._read(start, 2))[0][0], window))
         sample = np.stack(
-            [self.linear(self.stored[index][where])[0] for index in range(start, start + count)]
+            [self.linear(self._read(index, 32)[where])[0] for index in range(start, start + count)]
         )
         if not np.ptp(np.abs(sample)):
             return None
-        correlations = adjacent_correlations(list(sample.reshape(-1, *sample.shape[2:])))
+        consecutive = sample if sample.shape[1] == self.repeats else sample[:1]
+        correlations = adjacent_correlations(list(consecutive.reshape(-1, *sample.shape[2:])))
         within = np.sort(correlations[np.arange(1, len(correlations) + 1) % sample.shape[1] != 0])
         typical = within[3 * len(within) // 4]
 
-        period = find_period(correlations, first=start * self.repeats)
-        if period not in (None, self.repeats) and self.stored.order == "position":
-            return (
-                f"{self.label} was read as {self.repeats} repeats at each position, but its speckle changes "
-                f"every {period} frames; use --repeats {period}"
-            )
         if self._other_order(sample, where) > 1.15 * typical + 0.05:
             other = "volume" if self.stored.order == "position" else "position"
             return (
                 f"the frames of {self.label} are more alike in another order than as {self.repeats} repeats "
                 f"of one position; try --order {other}, or check --repeats and --axes"
+            )
+        period = find_period(correlations, first=start * self.repeats)
+        if period not in (None, self.repeats) and self.stored.order == "position":
+            return (
+                f"{self.label} was read as {self.repeats} repeats at each position, but its speckle changes "
+                f"every {period} frames; use --repeats {period}"
             )
         if not typical:
             return (

@@ -5,14 +5,14 @@ from typing import Any
 
 from octa_monai.engines.repeat_scan import RepeatScan
 from octa_monai.errors import OctaError
-from octa_monai.io import find_volumes, open_repeats
+from octa_monai.io import find_volumes, open_repeats, open_volume
 
 
 def find_scans(
     source: Any, *, repeats: int | None = None, order: str | None = None, **reading: Any
 ) -> list[Any]:
-    """The scans that `source` names: the members of a folder if they have several positions, or else itself."""
-    if not isinstance(source, str | Path) or not Path(source).is_dir():
+    """The members of a folder if they have several positions each, or else `source` itself."""
+    if not _is_folder(source):
         return [source]
     members = find_volumes(source)
     for member in members[:3]:
@@ -33,17 +33,37 @@ def open_scans(
     training: bool = False,
     **options: Any,
 ) -> list[RepeatScan]:
-    """Open every scan that `source` names. `options` are those of `RepeatScan`."""
+    """Open every scan that `source` names. `options` are those of `RepeatScan`.
+
+    For `training`, each member of a folder stands alone, so that they may differ in name, size and length.
+    """
     if source is None:
         raise OctaError("give the repeated B-scans with --dataset_dir")
     if isinstance(source, RepeatScan):
         return [source]
-    scans = []
-    for member in find_scans(source, repeats=repeats, order=order, **reading):
-        scan = RepeatScan(member, repeats=repeats, order=order, **options, **reading)
-        frames = scan.stored.frames
-        # Cut into short groups, a long acquisition of one position would lose its good label.
-        if training and frames is not None and member is not source and scan.is_one_position():
-            scan = RepeatScan(member, repeats=len(frames), **options, **reading)
-        scans.append(scan)
-    return scans
+    several = isinstance(source, list | tuple)
+    if training and (several or _is_folder(source)):
+        members = source if several else find_volumes(source)
+        if several or members != [Path(source)]:
+            return [_open_member(member, reading, repeats, order, options) for member in members]
+    members = source if several else find_scans(source, repeats=repeats, order=order, **reading)
+    return [RepeatScan(member, repeats=repeats, order=order, **options, **reading) for member in members]
+
+
+def _open_member(
+    member: Any, reading: dict[str, Any], repeats: int | None, order: str | None, options: dict[str, Any]
+) -> RepeatScan:
+    """A flat stack is one position, unless `repeats` is given and the stack does hold several."""
+    try:
+        count = len(open_volume(member, **reading))
+    except OctaError:  # it has four axes, or a fault that is raised again below
+        return RepeatScan(member, repeats=repeats, order=order, **options, **reading)
+    whole = RepeatScan(member, repeats=count, **options | {"checked": False}, **reading)
+    # Cut into short groups, a long acquisition would lose its good label.
+    if repeats in (None, count) or whole.is_one_position():
+        repeats, order = count, None
+    return RepeatScan(member, repeats=repeats, order=order, **options, **reading)
+
+
+def _is_folder(source: Any) -> bool:
+    return isinstance(source, str | Path) and Path(source).is_dir()

@@ -1,6 +1,7 @@
 """The network of ICENet's `fast` preset: a compact U-Net on the statistics of the repeats."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from typing import Any
 
 import torch
 from torch import Tensor, nn
@@ -32,6 +33,13 @@ class FastICENet(nn.Module):
 
             self.enhance = IntraViewEnhancement()
 
+    def load_state_dict(
+        self, state_dict: Mapping[str, Any], strict: bool = True, assign: bool = False
+    ) -> Any:
+        """Weights made without IVE, like the shipped ones, may start a network that has it."""
+        fresh = {name: value for name, value in self.state_dict().items() if name.startswith("enhance.")}
+        return super().load_state_dict({**fresh, **state_dict}, strict, assign)
+
     def forward(self, frames: Tensor) -> Tensor:
         frames = without_hot_pixels(frames)
         statistics, smooth = repeat_statistics(frames)
@@ -40,7 +48,9 @@ class FastICENet(nn.Module):
         flow = smooth + maps[:, :1]
         # Amplitude changes less on a dark speckle than on a bright one. That is a product, pixel by pixel,
         # which convolutions learn poorly, so they only say how strongly it applies.
-        brightness = frames.mean(dim=1, keepdim=True) / (torch.maximum(flow, 0.3 * smooth).detach() + 1e-20)
+        brightness = frames.mean(dim=1, keepdim=True) / torch.maximum(flow, 0.3 * smooth).detach().clamp(
+            min=1e-20
+        )
         dark, bright = (
             torch.exp(-(brightness / 2).clamp(max=8).square()) - 0.3,
             torch.tanh(brightness / 4) - 0.6,
@@ -48,5 +58,5 @@ class FastICENet(nn.Module):
         flow = flow + maps[:, 1:2] * dark + maps[:, 2:] * bright
         if self.enhance is not None:
             level = smooth.mean(dim=[1, 2, 3], keepdim=True)
-            flow = self.enhance(flow / (level + 1e-20)) * level
+            flow = self.enhance(flow / level.clamp(min=1e-20)) * level
         return flow if self.training else flow.clamp(min=0)

@@ -55,7 +55,7 @@ class ICENet(nn.Module):
 
     def forward(self, frames: Tensor) -> Tensor:
         level = (frames[:, 1:] - frames[:, :-1]).abs().mean(dim=[1, 2, 3], keepdim=True)
-        resized = F.interpolate(frames / (level + 1e-20), self.size, mode="bilinear")
+        resized = F.interpolate(frames / level.clamp(min=1e-20), self.size, mode="bilinear")
         flow = self.enhance(self.backbone(resized))
         flow = F.interpolate(flow, [frames.shape[2], frames.shape[3]], mode="bilinear") * level
         return flow if self.training else flow.clamp(min=0)

@@ -29,7 +29,7 @@ def repeat_statistics(frames: Tensor) -> tuple[Tensor, Tensor]:
     steps = frames[:, 1:] - frames[:, :-1]
     omag = steps.abs().mean(dim=1, keepdim=True)
     smooth = box_blur(box_blur(omag))
-    unit = smooth + 1e-20
+    unit = torch.maximum(smooth, 1e-6 * mean).clamp(min=1e-20)
     residuals = (frames - mean) / unit
     spread = residuals.square().mean(dim=1, keepdim=True).sqrt()
     # Blood changes as coarsely as speckle, and detector noise often more finely.

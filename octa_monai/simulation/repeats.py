@@ -116,8 +116,8 @@ def expected_omag(static: np.ndarray, variance: np.ndarray, correlation: np.ndar
 
 @cache
 def _omag_table() -> np.ndarray:
-    """The expectation has no closed form, so it is integrated on a low-discrepancy sequence."""
-    points = (np.arange(1, 4097)[:, None] * 1.1673039782614187 ** -np.arange(1, 5) + 0.5) % 1
+    """The expectation has no closed form, so it is integrated on a Korobov lattice."""
+    points = (np.arange(8191)[:, None] * 622 ** np.arange(4) % 8191 + 0.5) / 8191
     first, fresh = (special.ndtri(points) / np.sqrt(2)).view(complex).T
     share = np.linspace(0, 1, 33).clip(max=0.999)[:, None, None]
     static, renewal = share / (1 - share), np.linspace(0, 1, 9).clip(min=0.01)[:, None]

@@ -1,0 +1,111 @@
+import json
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+import tifffile
+import torch
+from monai.bundle import create_workflow, run
+
+from octa_monai.api.reconstruct import reconstruct
+from octa_monai.api.train_icenet import train_icenet
+from octa_monai.bundle import BUNDLES, run_config
+from octa_monai.errors import OctaError
+from octa_monai.io.models import SHIPPED, load_model
+from octa_monai.simulation.anatomy import make_anatomy
+from octa_monai.simulation.repeats import RepeatScanner, scan_repeats
+
+SHORT = {"epochs": 1, "steps": 2, "batch_size": 2, "progress": False}
+
+
+def configs(*names):
+    return [str(BUNDLES / "icenet" / "configs" / f"{name}.json") for name in names]
+
+
+def run_bundle(run_id, *names, **overrides):
+    run(run_id, config_file=configs(*names), logging_file=False, **overrides)
+
+
+@pytest.fixture(scope="module")
+def data(tmp_path_factory):
+    """A file of 24 repeats for each of four positions."""
+    rng, folder = np.random.default_rng(0), tmp_path_factory.mktemp("positions")
+    scan = scan_repeats(rng, make_anatomy(rng, (4, 48, 80)), RepeatScanner(), repeats=24)
+    for number, frames in enumerate(scan.frames):
+        tifffile.imwrite(folder / f"{number}.tif", (8000 * frames).astype(np.uint16))
+    return folder
+
+
+def test_the_command_trains_a_model_that_the_bundle_runs_and_scores(octa, data, tmp_path):
+    model = tmp_path / "model"
+    command = ["train", "icenet", data, "--output", model, "--epochs", 1, "--steps", 2, "--batch-size", 2]
+    assert octa(*command)[0] == 0
+    assert "--overwrite" in octa(*command)[2]
+    places = {"dataset_dir": str(data), "model_dir": str(model), "output_dir": str(tmp_path)}
+    run_bundle("inference", "inference", **places)
+    flow = tifffile.imread(tmp_path / f"{data.name}_flow.tif")
+    np.testing.assert_array_equal(flow, reconstruct(data, model=model))
+    assert (tmp_path / f"{data.name}_flow.tif.json").exists()
+    run_bundle("evaluation", "inference", "evaluate", **places)
+    scores = json.loads((tmp_path / "metrics.json").read_text())
+    assert scores["val_psnr"] > 20
+    assert 0 < scores["val_ssim"] < 1 < scores["val_cnr"]
+
+
+def test_the_published_preset_trains_through_the_bundle(data, tmp_path):
+    run_bundle(
+        "training",
+        "train",
+        dataset_dir=str(data),
+        output_dir=str(tmp_path),
+        size=[64, 64],
+        pretrained=False,
+        **SHORT,
+    )
+    model = load_model(tmp_path)
+    assert model.card["architecture"] == {
+        "name": "ICENet",
+        "options": {"repeats": 4, "size": [64, 64], "ive": True},
+    }
+    assert reconstruct(data, model=model, unchecked=True).shape == (4, 48, 80)
+    with pytest.raises(OctaError, match="takes 4 repeats"):
+        reconstruct(np.ones((2, 3, 8, 8)), model=model)
+
+
+def test_fast_trains_with_ive_and_cvm_from_the_shipped_weights(data, tmp_path):
+    model = load_model(train_icenet(data, tmp_path, ive=True, cvm=True, **SHORT | {"steps": 1}))
+    assert model.network.enhance is not None
+    assert model.card["provenance"]["cvm"]
+
+
+def test_the_recipe_of_the_shipped_weights_runs_and_is_theirs(tmp_path):
+    files = configs("train", "fast", "pretrain")
+    small = {"validation_batches": [{"image": torch.rand(1, 4, 8, 8), "label": torch.rand(1, 1, 8, 8)}]}
+    run_config(files, output_dir=tmp_path, **SHORT, **small)
+    ours, shipped = load_model(tmp_path).card, load_model(SHIPPED / "icenet").card
+    assert ours["architecture"] == shipped["architecture"]
+    assert shipped["provenance"]["data"] == "simulated scanners only"
+    assert (SHIPPED / "icenet" / "model.pt").stat().st_size < 3e6
+
+
+@pytest.mark.parametrize(("kind", "name"), [("train", "train"), ("infer", "inference")])
+def test_the_bundle_has_what_monai_requires(data, kind, name):
+    options = {"dataset_dir": str(data), "logging_file": False, "workflow_type": kind}
+    assert create_workflow(config_file=configs(name, "fast"), **options).check_properties() == []
+
+
+def test_two_ranks_train_the_weights_of_one(data, tmp_path):
+    short = SHORT | {"dataset_dir": str(data), "judge_start": False}
+    flags = [f"--{name}={value}" for name, value in (short | {"output_dir": tmp_path / "two"}).items()]
+    launch = [sys.executable, "-m", "torch.distributed.run", "--standalone", "--local-addr=127.0.0.1"]
+    files = f"--config_file={configs('train', 'fast', 'multi_gpu_train')}"
+    subprocess.run(
+        [*launch, "--nproc-per-node=2", "-m", "monai.bundle", "run", "training", files, *flags], check=True
+    )
+    run_config(configs("train", "fast"), output_dir=tmp_path / "one", **short)
+    start, one, two = (
+        torch.cat([weight.flatten() for weight in load_model(folder).network.state_dict().values()])
+        for folder in (SHIPPED / "icenet", tmp_path / "one", tmp_path / "two")
+    )
+    assert (one - two).norm() < 0.2 * (one - start).norm()

@@ -1,0 +1,27 @@
+import numpy as np
+import pytest
+
+from octa_monai.angiography.classical import omag
+from octa_monai.simulation.repeats import expected_omag, random_anatomy, random_repeat_scanner, scan_repeats
+
+
+@pytest.mark.parametrize(
+    ("static", "correlation", "exact"),
+    [
+        (0, 0, np.sqrt(np.pi) * (1 - 0.5**0.5)),
+        (500, 0, np.sqrt(2 / np.pi)),
+        (500, 0.75, np.sqrt(0.5 / np.pi)),
+    ],
+)
+def test_the_truth_meets_its_closed_forms(static, correlation, exact):
+    arguments = np.array([[static], [4.0], [correlation]])
+    assert expected_omag(*arguments).item() == pytest.approx(2 * exact, rel=0.005)
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_omag_of_many_repeats_approaches_the_truth(seed):
+    rng = np.random.default_rng(seed)
+    scan = scan_repeats(rng, random_anatomy(rng, (1, 40, 40)), random_repeat_scanner(rng), repeats=600)
+    ratio = omag(scan.frames[0]) / scan.truth[0]
+    assert ratio.mean() == pytest.approx(1, abs=0.01)
+    assert ratio.std() < 0.05
