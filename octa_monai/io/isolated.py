@@ -72,7 +72,7 @@ def _serve() -> None:
         function, arguments, seconds = pickle.load(sys.stdin.buffer)
         faulthandler.dump_traceback_later(seconds, exit=True)
         try:
-            answer = None, function(*arguments)
+            answer: tuple[Exception | None, Any] = None, function(*arguments)
         except Exception as error:
             answer = error if isinstance(error, OctaError | MemoryError) else RuntimeError(str(error)), None
         faulthandler.cancel_dump_traceback_later()

@@ -13,13 +13,18 @@ from numpy.typing import DTypeLike
 from octa_monai.errors import OctaError
 from octa_monai.io.atomic import PathLike, atomic_path, check_output, nearest_folder
 from octa_monai.io.layout import Layout, blocks
-from octa_monai.io.names import FORMATS, ending
+from octa_monai.io.names import FORMATS, ending, stem
 from octa_monai.io.opening import handler
 from octa_monai.io.planes import as_bytes
 from octa_monai.io.record import record_path
 from octa_monai.io.stored import Stored
 
 WRITABLE = (".tif", ".tiff", ".nii", ".nii.gz", ".nrrd", ".mha", ".npy", ".png")
+
+
+def result_name(source: Path) -> str:
+    """What to call the result of one volume in a study: its own name, in TIFF if its format is read only."""
+    return source.name if source.is_file() and ending(source) in WRITABLE else stem(source) + ".tif"
 
 
 def output_format(path: Path) -> Any:

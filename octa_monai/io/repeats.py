@@ -76,6 +76,8 @@ def open_repeats(
 def _arrange(stored: Stored, repeats: int | None, order: str | None) -> Repeats:
     if order is not None:
         check_choice("--order", order, ORDERS)
+    if stored.axes == "CZYX" and stored.axes_from.startswith("the default"):
+        stored = replace(stored, axes="ZTYX")  # here a first axis of length 1 is one position, not spare
     if stored.size("Z") > 1 and stored.size("T") > 1:
         return _four_axes(stored, repeats, order)
     frames = Volume(stored)

@@ -19,7 +19,8 @@ Take = Callable[[int, int, int], np.ndarray]
 def reading(path: object) -> Iterator[None]:
     """Decoders meet a damaged file with every kind of exception; a user needs one that names the file."""
     try:
-        yield
+        with np.errstate(all="ignore"):
+            yield
     except OctaError:
         raise
     except MemoryError as error:

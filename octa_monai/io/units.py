@@ -16,8 +16,8 @@ MICROMETRES = {
     "inch": 25400.0,
 }
 COARSEST_OCT_MM = 0.1
-# What screens and printers use. Programs write these into pictures that have no scale.
-DEFAULT_DPI = (0, 1, 72, 96, 100, 120, 144, 150, 192, 200, 300, 600)
+# Programs write these, or a screen's 72 or 96, into pictures that have no scale.
+PRINT_DPI = (300, 330, 350, 600, 1200)
 
 
 def to_micrometres(value: Any, unit: Any) -> float | None:
@@ -35,7 +35,9 @@ def known(lengths: dict[str, float | None]) -> dict[str, float]:
 def geometry(affine: np.ndarray, unit: str | None) -> dict[str, Any]:
     """The `Stored` fields for an LPS affine, fastest axis first. No unit means millimetres, as in ITK."""
     lengths = np.linalg.norm(affine[:3, :3], axis=0)
-    if not np.isfinite(affine).all() or not abs(np.linalg.det(affine[:3, :3])) > 1e-6 * lengths.prod():
+    if not (
+        np.isfinite(affine).all() and lengths.all() and abs(np.linalg.det(affine[:3, :3] / lengths)) > 1e-6
+    ):
         return {}
     spacing = known(
         {axis: to_micrometres(size, unit or "mm") for axis, size in zip("XYZ", lengths, strict=True)}
@@ -58,6 +60,6 @@ def geometry(affine: np.ndarray, unit: str | None) -> dict[str, Any]:
 
 def from_dpi(dots: Sequence[float]) -> dict[str, float]:
     """The spacing that a picture's (horizontal, vertical) dots per inch imply, unless it is a default."""
-    if any(round(value) in DEFAULT_DPI for value in dots):
+    if any(value < 25.4 / COARSEST_OCT_MM or round(value) in PRINT_DPI for value in dots):
         return {}
     return known({axis: to_micrometres(1 / value, "inch") for axis, value in zip("XY", dots, strict=True)})

@@ -1,5 +1,4 @@
 import nibabel
-import numpy as np
 import pytest
 from monai.transforms import LoadImage, SaveImage
 from numpy.testing import assert_allclose, assert_array_equal
@@ -16,7 +15,7 @@ def test_load_then_save_changes_nothing(name, axes, save, speckle, tmp_path):
     volume = open_volume(path, axes=axes)
     image = LoadImage(VolumeReader(axes=axes), dtype=None, ensure_channel_first=True)(path)
     assert_array_equal(image.numpy()[0], volume[:], strict=True)
-    assert_allclose(np.array(image.pixdim) * 1000, volume.spacing)
+    assert_allclose([float(size) * 1000 for size in image.pixdim], volume.spacing)
     SaveImage(writer=VolumeImageWriter, output_ext=".tif", output_dtype="int16")(
         image, filename=tmp_path / "out"
     )

@@ -34,6 +34,7 @@ def test_four_axes(truth, tmp_path, save, small_blocks):
     check(open_repeats(tmp_path / "hyper.tif"), truth)
     check(open_repeats(tmp_path / "time.nii.gz"), truth)
     check(open_repeats(truth), truth)
+    check(open_repeats(truth[:1]), truth[:1])
     check(open_repeats(in_turn, order="volume"), truth)
     check(open_repeats(save("v7.mat", truth.transpose(2, 3, 1, 0)), axes="YXTZ"), truth)
     check(open_repeats(save("scan.npy", truth.transpose(0, 2, 3, 1)), axes="ZYXT"), truth)

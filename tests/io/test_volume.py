@@ -31,7 +31,7 @@ def test_one_marked_voxel_keeps_its_index(form, save):
     assert volume.spacing == spacing
 
 
-@pytest.mark.parametrize("axes", map("".join, permutations("ZYX")))
+@pytest.mark.parametrize("axes", ["".join(order) for order in permutations("ZYX")])
 @pytest.mark.parametrize("name", ["imagej.tif", "scan.nii.gz", "v7.mat", "chunked.hdf5", "tiff slices"])
 def test_stated_axes_reorder_voxels_and_header_spacing(name, axes, save, speckle, small_blocks):
     stored = speckle()

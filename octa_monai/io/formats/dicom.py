@@ -8,6 +8,7 @@ from pathlib import Path
 import numpy as np
 
 from octa_monai.errors import OctaError
+from octa_monai.io.binary import plain_planes
 from octa_monai.io.formats import fastest_first
 from octa_monai.io.formats.dicom_header import describe_dicom
 from octa_monai.io.formats.itk_parser import Header, decode
@@ -16,7 +17,7 @@ from octa_monai.io.isolated import isolated
 from octa_monai.io.layout import by, check_size
 from octa_monai.io.numbering import in_order
 from octa_monai.io.planes import Planes
-from octa_monai.io.stored import Stored, reading, take_from
+from octa_monai.io.stored import Stored, Take, reading, take_from
 from octa_monai.io.units import geometry
 
 UNEVEN_STEP = 0.25
@@ -29,10 +30,25 @@ def _header(path: Path) -> Header:
     return header
 
 
-def _pixels(path: Path, header: Header) -> np.ndarray:
+def _take(path: Path, header: Header) -> Take:
+    """Plain pixels are streamed. ITK decodes any others whole, when they are first asked for."""
+    if header.offset is None:
+
+        @cache
+        def whole() -> Take:
+            pixels = isolated(decode, path, "GDCM")
+            return take_from((grey(pixels, path) if header.components > 1 else pixels).reshape(header.shape))
+
+        return lambda *cut: whole()(*cut)
+    planes = plain_planes(path, header.offset, header.shape, header.dtype.newbyteorder("<"), exact=False)
+    spare = header.spare_bits
+    # Bits above the stored ones may hold an overlay. The two shifts clear them, or extend the sign.
+    return (lambda *cut: planes(*cut) << spare >> spare) if spare else planes
+
+
+def _slice(path: Path, header: Header) -> np.ndarray:
     with reading(path):
-        pixels = isolated(decode, path, "GDCM")
-        return (grey(pixels, path) if header.components > 1 else pixels).reshape(header.shape)
+        return _take(path, header)(0, 0, 1)
 
 
 def is_single(path: Path) -> bool:
@@ -41,11 +57,10 @@ def is_single(path: Path) -> bool:
 
 def load(path: Path, key: str | None) -> Stored:
     header = _header(path)
-    whole = cache(lambda: take_from(_pixels(path, header)))
     return Stored(
         shape=header.shape,
         dtype=header.dtype,
-        take=lambda *cut: whole()(*cut),
+        take=_take(path, header),
         format="DICOM",
         **fastest_first(header.shape),
         **geometry(header.affine, "mm"),
@@ -97,7 +112,7 @@ def load_series(folder: Path, paths: list[Path]) -> Stored:
     dtype = np.result_type(*{header.dtype for header in headers.values()})
 
     def read(start: int, stop: int) -> np.ndarray:
-        return np.concatenate([_pixels(path, headers[path]) for path in files[start:stop]], dtype=dtype)
+        return np.concatenate([_slice(path, headers[path]) for path in files[start:stop]], dtype=dtype)
 
     return Stored(
         shape=shape,

@@ -136,7 +136,7 @@ class SliceWriter:
         self.plane = replace(layout, shape=layout.shape[-2:], axes="YX", spacing=known(sizes))
 
     def _next_path(self) -> Path:
-        *outer, inner = np.unravel_index(self.written, self.layout.shape[:-2] or (1,))
+        *outer, inner = map(int, np.unravel_index(self.written, self.layout.shape[:-2] or (1,)))
         first, count = self.layout.first_number, self.layout.shape[0]
 
         def name(number: int, total: int) -> str:

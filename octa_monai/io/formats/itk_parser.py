@@ -33,6 +33,9 @@ class Header:
     affine: np.ndarray  # of the three fastest axes, to LPS
     series: str
     instance: str
+    rescaled: bool
+    offset: int | None = None  # where a DICOM file's pixels lie, if they need no decoding
+    spare_bits: int = 0
 
 
 @contextmanager
@@ -69,6 +72,7 @@ def describe(path: Path, kind: str) -> Header:
         affine=affine,
         series=series,
         instance=instance,
+        rescaled=kind == "GDCM" and (io.GetRescaleSlope(), io.GetRescaleIntercept()) != (1, 0),
     )
 
 

@@ -58,7 +58,8 @@ def load(path: Path, key: str | None) -> Stored:
         dtype=dtype,
         take=_voxels(file, offset, fields, shape, dtype),
         format="NRRD",
-        **fastest_first(shape) | {"axes": _axes(kinds)},
+        axes=_axes(kinds),
+        axes_from=fastest_first(shape)["axes_from"],
         **geometry(header.affine, unit[1] if unit else None),
     )
 

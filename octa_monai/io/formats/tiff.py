@@ -2,6 +2,7 @@
 
 import json
 import logging
+import re
 import struct
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -40,8 +41,8 @@ def _quiet() -> Iterator[None]:
 
 def _check_chain(path: Path, tiff: tifffile.TiffFile) -> None:
     """Follow the pages' links to their proper end, which a file that is cut off never reaches."""
-    file, form, seen = tiff.filehandle, tiff.tiff, set()
-    offset = tiff.pages.first.offset
+    file, form, offset = tiff.filehandle, tiff.tiff, tiff.pages.first.offset
+    seen: set[int] = set()
     try:
         while offset and offset not in seen and len(seen) <= MAX_SIDE:
             seen.add(offset)
@@ -90,7 +91,7 @@ def _stack(path: Path, tiff: tifffile.TiffFile) -> Any:
             )
     if first.kind == "ome":
         raise OctaError(f"{path} holds {len(series)} images; pick one with --key 0 to {len(series) - 1}")
-    pages = sorted((page for each in series for page in each.pages), key=lambda page: page.index)
+    pages = sorted((page for each in series for page in each.pages if page), key=lambda page: page.index)
     return tifffile.TiffPageSeries(
         pages, (len(pages), *first.keyframe.shape), first.dtype, "I" + first.keyframe.axes
     )
@@ -131,6 +132,11 @@ def load(path: Path, key: str | None) -> Stored:
     with _quiet(), tifffile.TiffFile(path, _multifile=False) as tiff:
         _check_chain(path, tiff)
         check_size(path, tiff.pages.first.shape)
+        if (
+            tiff.pages.is_multipage
+            and len(set(re.findall('FileName="([^"]*)"', tiff.ome_metadata or ""))) > 1
+        ):
+            raise OctaError(f"{path} is one part of an OME-TIFF in several files; save them as one stack")
         picked = int(str(key)) if tiff.is_ome and str(key).isdecimal() and len(tiff.series) > 1 else None
         series = _stack(path, tiff) if picked is None else tiff.series[picked]
         page, in_colour = series.keyframe, series.keyframe.axes.endswith("S")

@@ -71,3 +71,11 @@ def test_other_frames_claimed_than_stored(frames, save, speckle):
     edit(path := save("scan.dcm", speckle()), NumberOfFrames=frames)
     with pytest.raises(OctaError, match=r"scan\.dcm.*2,574 bytes"):
         open_volume(path)[:]
+
+
+@pytest.mark.parametrize("dtype", ["uint16", "int16"])
+def test_twelve_stored_bits_read_as_in_itk(dtype, save, speckle):
+    import itk
+
+    edit(path := save("scan.dcm", speckle(dtype="int16").view(dtype)), BitsStored=12, HighBit=11)
+    assert_array_equal(open_volume(path)[:], itk.array_from_image(itk.imread(str(path))), strict=True)

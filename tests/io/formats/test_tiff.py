@@ -78,3 +78,11 @@ def test_past_4_gb_the_output_is_a_bigtiff(tmp_path, speckle, monkeypatch):
     with tifffile.TiffFile(tmp_path / "a.tif") as tiff:
         assert tiff.is_bigtiff and tiff.is_ome
     assert open_volume(tmp_path / "a.tif").spacing == (1, 2, 3)
+
+
+def test_one_part_of_a_multi_file_ome_tiff_is_refused(save, speckle):
+    path = save("scan.ome.tif", speckle())
+    parts = "".join(f'<TiffData><UUID FileName="{name}">urn:uuid:1</UUID></TiffData>' for name in "ab")
+    tifffile.tiffcomment(path, tifffile.tiffcomment(path).replace("</Pixels>", parts + "</Pixels>").encode())
+    with pytest.raises(OctaError, match="several files"):
+        open_volume(path)
