@@ -14,10 +14,10 @@ from octa_monai.engines import distributed
 from octa_monai.errors import OctaError
 from octa_monai.io import Volume, atomic_path, check_output, check_volume_output, open_volume, write_record
 from octa_monai.io.atomic import PathLike
-from octa_monai.io.names import ending, stem
+from octa_monai.io.names import ending
+from octa_monai.io.output import WRITABLE, result_name
 
 log = logging.getLogger(__name__)
-_KEPT_FORMATS = (".tif", ".tiff", ".nii", ".nii.gz", ".nrrd", ".mha", ".npy")
 
 
 def companion(output: Path, suffix: str) -> Path:
@@ -116,9 +116,9 @@ def each_volume(
     sources: list[Path], folder: PathLike | None, process: Callable[[Path, Path], Any], *, overwrite: bool
 ) -> list[Path]:
     """Call `process(source, output)` for a study. Finished volumes are skipped, and a bad one stops no other."""
-    if folder is None or ending(Path(folder)) in _KEPT_FORMATS or Path(folder).is_file():
+    if folder is None or ending(Path(folder)) in WRITABLE or Path(folder).is_file():
         raise OctaError(f"the input holds {len(sources)} volumes, so --output must name a folder")
-    outputs = [Path(folder) / _output_name(source) for source in sources]
+    outputs = [Path(folder) / result_name(source) for source in sources]
     if len(set(outputs)) < len(outputs):
         twice = next(output for output in outputs if outputs.count(output) > 1)
         raise OctaError(f"two inputs would both be written to {twice}; rename one")
@@ -138,7 +138,3 @@ def each_volume(
     if failed:
         raise OctaError(f"{len(failed)} of {len(sources)} volumes failed: {', '.join(failed)}")
     return outputs
-
-
-def _output_name(source: Path) -> str:
-    return source.name if source.is_file() and ending(source) in _KEPT_FORMATS else stem(source) + ".tif"

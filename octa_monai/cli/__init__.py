@@ -13,9 +13,12 @@ COMMANDS = [
     "denoise",
     "convert",
     "info",
+    "export",
     "reconstruct",
     "project",
     "vessels",
+    "evaluate",
+    "label",
     "train",
 ]
 

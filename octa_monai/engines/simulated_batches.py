@@ -7,7 +7,9 @@ from scipy import ndimage
 from octa_monai.denoising.noise import noise_signature
 from octa_monai.engines.batches import Batch, SeededBatches
 from octa_monai.engines.tiles import Tiles, hide_at_random
+from octa_monai.simulation.fields import log_uniform
 from octa_monai.simulation.flow import random_phantom
+from octa_monai.simulation.tubes import stray_tubes
 
 _SHAPE = (32, 96, 128)
 
@@ -58,8 +60,10 @@ def _training_pair(rng: np.random.Generator) -> np.ndarray:
     pair = np.stack([phantom.noisy, phantom.truth])
     if rng.random() < 0.08:  # already well averaged
         pair[0] = pair[1] + rng.random() ** 2 * 0.5 * (pair[0] - pair[1])
+    if rng.random() < 0.3:  # what no anatomy foresees must survive too
+        pair += stray_tubes(rng, _SHAPE, rng.integers(5, 40)) * pair[0].std() * rng.uniform(1.5, 4)
     if rng.random() < 0.15:  # what alignment to whole pixels leaves
-        for index, shift in enumerate(rng.uniform(-0.5, 0.5, _SHAPE[0]) * rng.uniform(0.5, 2)):
+        for index, shift in enumerate(rng.uniform(-0.5, 0.5, _SHAPE[0]) * log_uniform(rng, 0.5, 4)):
             pair[:, index] = ndimage.shift(pair[:, index], (0, shift, 0), order=2, mode="nearest")
     pair -= np.quantile(pair[0, ::4], 1e-4) - (rng.random() < 0.1) * rng.random() * pair[1].max()
     pair = pair.clip(min=0)

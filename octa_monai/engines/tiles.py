@@ -70,8 +70,9 @@ def hide_at_random(rng: np.random.Generator, visible: Tensor, *, blind_share: fl
     anywhere = rng.integers(offset[0] - 1, offset[-1] + 1, (count, 1))
     beside = run(0.25, anywhere, lengths(0.5, 0.3, 0.2))
     beside |= (rng.random((count, 1)) < 0.06) & (rng.random((count, window)) < 0.35)
+    short = rng.random((count, 1)) < 0.04
     for side in (1, -1):
-        beside |= (rng.random((count, 1)) < 0.05) & (side * offset > rng.integers(0, 3, (count, 1)))
+        beside |= (short | (rng.random((count, 1)) < 0.03)) & (side * offset > rng.integers(0, 3, (count, 1)))
     length = lengths(0.4, 0.2, 0.3, 0.05, 0.05)
     start = np.where(rng.random((count, 1)) < 0.4, -(length // 2), -rng.integers(length))
     hidden = (beside & (offset != 0)) | run(blind_share, start, length)

@@ -35,6 +35,10 @@ class Model:
     def preset(self) -> str:
         return self.card["preset"]
 
+    def describe(self) -> dict[str, Any]:
+        """What a result's record says of the model."""
+        return {"preset": self.preset, "architecture": type(self.network).__name__, "sha256": self.sha256}
+
 
 def save_model(folder: str | Path, network: nn.Module, *, task: str, preset: str, **details: Any) -> None:
     """Write a model folder. `details` are plain values, such as `intensity` and `provenance`."""
@@ -50,11 +54,18 @@ def save_model(folder: str | Path, network: nn.Module, *, task: str, preset: str
         (folder / CARD).unlink(missing_ok=True)
 
 
-def load_model(source: "str | os.PathLike[str] | Model", *, task: str | None = None) -> Model:
+def load_model(
+    source: "str | os.PathLike[str] | Model", *, task: str | None = None, preset: str | None = None
+) -> Model:
     """Open a model folder, or the SOAD authors' `ckpt.pth`, and check that it is for `task`."""
     model = source if isinstance(source, Model) else _load(Path(str(source)))
     if task is not None and model.card["task"] != task:
         raise OctaError(f"the model is for {model.card['task']}, but one for {task} is needed here")
+    if preset is not None and model.preset != preset:
+        hint = "with" if model.preset == "fast" else "without"
+        raise OctaError(
+            f"the model has preset {model.preset}, not {preset}; leave out --preset, or run the bundle {hint} fast.json"
+        )
     return model
 
 

@@ -8,10 +8,25 @@ from torch.nn import functional as F
 
 
 def has_fast_bfloat16(device: torch.device) -> bool:
-    """Whether the hardware multiplies bfloat16 itself; emulated, it is slower than float32."""
+    """Whether to compute in bfloat16: only where the hardware does it itself, and never in an export."""
+    if torch.jit.is_scripting():
+        return False
+    return not torch.compiler.is_exporting() and _multiplies_bfloat16(device)
+
+
+@torch.jit.unused
+def _multiplies_bfloat16(device: torch.device) -> bool:
     if device.type == "cuda":
         return torch.cuda.is_bf16_supported(including_emulation=False)
     return device.type == "cpu" and torch.cpu._is_avx512_bf16_supported()
+
+
+def cropped(image: Tensor, height: int, width: int) -> Tensor:
+    """The top left corner. In an export a slice would rule out the sizes at which nothing is cut off."""
+    if not torch.jit.is_scripting():  # noqa: SIM102 (TorchScript skips only a bare test)
+        if torch.compiler.is_exporting():
+            return image.index_select(2, torch.arange(height)).index_select(3, torch.arange(width))
+    return image[:, :, :height, :width]
 
 
 def _convolution(source: int, target: int, size: int = 3, stride: int = 1) -> nn.Conv2d:
@@ -70,14 +85,20 @@ class CompactUNet(nn.Module):
         if condition is None:
             condition = image.new_zeros(image.shape[0], 1)
         gates = 1 + self.gate(condition)[:, :, None, None]
-        if not torch.jit.is_scripting() and self.mixed_precision and has_fast_bfloat16(image.device):
-            with torch.autocast(image.device.type, torch.bfloat16):
-                return self._run(image.bfloat16(), gates.bfloat16()).float()
+        if self.mixed_precision and has_fast_bfloat16(image.device):
+            return self._run_half(image, gates)
         return self._run(image, gates)
+
+    @torch.jit.unused
+    def _run_half(self, image: Tensor, gates: Tensor) -> Tensor:
+        with torch.autocast(image.device.type, torch.bfloat16):
+            return self._run(image.bfloat16(), gates.bfloat16()).float()
 
     def _run(self, image: Tensor, gates: Tensor) -> Tensor:
         depth, width = image.shape[2], image.shape[3]
-        image = F.pad(image, [0, (8 - width % 8) % 8, 0, (8 - depth % 8) % 8], mode="replicate")
+        image = F.pad(
+            image, [0, (width + 7) // 8 * 8 - width, 0, (depth + 7) // 8 * 8 - depth], mode="replicate"
+        )
         first, second, third = gates.split(self.widths, dim=1)
         stem = self.stem(image.contiguous(memory_format=torch.channels_last)) * first
         top = self.encode_top(stem.relu()).relu_() + stem
@@ -86,4 +107,4 @@ class CompactUNet(nn.Module):
         middle = self.decode_middle(F.interpolate(self.up_middle(bottom), scale_factor=2.0).add_(middle))
         top = F.interpolate(self.up_top(middle), scale_factor=2.0).add_(top)
         top = torch.addcmul(top, self.decode_top(top).relu_(), third)
-        return F.pixel_shuffle(self.head(top), 2)[:, :, :depth, :width]
+        return cropped(F.pixel_shuffle(self.head(top), 2), depth, width)

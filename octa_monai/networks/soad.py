@@ -2,6 +2,7 @@
 
 import re
 from collections import OrderedDict
+from contextlib import nullcontext
 from typing import Any, ClassVar
 
 import torch
@@ -9,6 +10,8 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from octa_monai.networks.non_local import NonLocalBlock
+
+SMALLEST = 17  # pixels a side, to leave two at the deepest level
 
 
 def _unit(dimensions: int, source: int, target: int, size: int, **options: Any) -> nn.Sequential:
@@ -87,19 +90,18 @@ class SoadNet(nn.Module):
         self.last, self.head = _unit(2, 32, 32, 3), nn.Conv2d(32, 1, 1)
 
     def forward(self, image: Tensor) -> Tensor:
-        if not torch.jit.is_scripting() and self.mixed_precision and image.is_cuda:
-            # Float16 resolves 8-bit values but its gradients underflow, so training takes bfloat16.
-            with torch.autocast("cuda", torch.bfloat16 if self.training else torch.float16):
-                features = self._features(image)
-            return self.head(features.float())[:, :, : image.shape[2], : image.shape[3]]
-        return self.head(self._features(image))[:, :, : image.shape[2], : image.shape[3]]
+        depth, width = image.shape[2], image.shape[3]
+        if torch.jit.is_scripting():
+            return self.head(self._features(image))
+        if not torch.compiler.is_exporting() and min(depth, width) < SMALLEST:
+            image = F.pad(image, [0, max(SMALLEST - width, 0), 0, max(SMALLEST - depth, 0)], "replicate")
+        # Float16 resolves 8-bit values but its gradients underflow, so training takes bfloat16.
+        half = torch.bfloat16 if self.training else torch.float16
+        with torch.autocast("cuda", half) if self.mixed_precision and image.is_cuda else nullcontext():
+            features = self._features(image)
+        return self.head(features.float())[:, :, :depth, :width]
 
     def _features(self, image: Tensor) -> Tensor:
-        if not torch.compiler.is_exporting() and min(image.shape[2], image.shape[3]) < 17:
-            # Too small to leave two pixels at the deepest level.
-            image = F.pad(
-                image, [0, max(17 - image.shape[3], 0), 0, max(17 - image.shape[2], 0)], "replicate"
-            )
         level0 = self.stem(image.unsqueeze(1).contiguous(memory_format=torch.channels_last_3d)).relu_()
         level1 = self.down1(level0)
         level2 = self.down2(level1)

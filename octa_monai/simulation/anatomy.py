@@ -49,7 +49,7 @@ def make_anatomy(
     large, small = np.zeros(shape, np.float32), np.zeros(shape, np.float32)
     capillaries = specimen.capillaries()
     if tissue != "avascular":
-        blur = np.multiply(spacing, rng.uniform(0.35, 0.9, 3))
+        blur = np.minimum(spacing, 12) * rng.uniform(0.35, 0.9, 3)
         for tubes in specimen.large_vessels():
             paint(large, tubes, spacing=spacing, blur=blur, edge=log_uniform(rng, 3, 14))
         paint(small, capillaries, spacing=spacing, blur=blur, edge=log_uniform(rng, 2, 4))

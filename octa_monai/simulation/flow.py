@@ -46,6 +46,8 @@ def random_scanner(rng: np.random.Generator, *, tissue: str = "cortex") -> Scann
     shared = rng.uniform(0.3, 0.8) if rng.random() < 0.4 else 0.0
     grain = (shared, log_uniform(rng, 0.3, 1.5), log_uniform(rng, max(0.3, 0.8 * shared), 1.2))
     structural, display = bool(rng.random() < 0.1), rng.random()
+    if rng.random() < (0.5 if structural else 0.03):  # a sparse raster
+        slow *= log_uniform(rng, 1.5, 6)
     floor, leak = log_uniform(rng, 0.01, 0.12), log_uniform(rng, 0.03, 0.4)
     logarithmic = display < (0.8 if structural else 0.12)
     blurred = rng.random() < (0.4 if tissue == "retina" else 0.1)

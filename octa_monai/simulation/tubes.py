@@ -63,6 +63,22 @@ def paint(canvas: np.ndarray, tubes: Tubes, *, spacing: ArrayLike, blur: ArrayLi
             _stamp(canvas, centres[part], widths[part], peaks[part], half, edge)
 
 
+def stray_tubes(rng: np.random.Generator, shape: tuple[int, ...], count: int) -> np.ndarray:
+    """Thin tubes of peak 0.3 to 1 that run anywhere, sized in voxels and so tied to no anatomy."""
+    canvas = np.zeros(shape, np.float32)
+    for freedom in ((1, 1, 1), (1, 0.1, 1), (0.1, 0.3, 1), (1, 0.1, 0.3)):
+        starts = rng.random((rng.poisson(count / 4), 3)) * shape
+        straightness = np.exp(rng.uniform(3, 8))
+        points, headings = wander(
+            rng, starts, length=90, step=0.6, straightness=straightness, freedom=freedom
+        )
+        radii = np.exp(rng.uniform(-0.1, 0.7, len(starts))).repeat(points.shape[1])
+        values = rng.uniform(0.3, 1, len(starts)).repeat(points.shape[1])
+        tubes = Tubes(points.reshape(-1, 3), headings.reshape(-1, 3), radii, values)
+        paint(canvas, tubes, spacing=(1, 1, 1), blur=(0, 0, 0), edge=2)
+    return canvas
+
+
 def _stamp(
     canvas: np.ndarray,
     centres: np.ndarray,

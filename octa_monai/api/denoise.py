@@ -1,0 +1,227 @@
+"""The twin of `octa denoise`."""
+
+import logging
+import os
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+from octa_monai.api.delivery import companion, describe, each_volume, staged
+from octa_monai.api.train_soad import train_soad
+from octa_monai.bundle import config_files, run_config
+from octa_monai.denoising.motion import runs_of
+from octa_monai.engines import distributed
+from octa_monai.engines.denoised import DenoisedVolume
+from octa_monai.engines.flags import BScans
+from octa_monai.engines.scans import Scan
+from octa_monai.engines.streaming import LevelError
+from octa_monai.errors import OctaError
+from octa_monai.io import find_volumes, open_volume, write_record
+from octa_monai.io.models import Model, load_model
+from octa_monai.io.names import ending
+from octa_monai.networks.plain_average import PlainAverage
+
+log = logging.getLogger(__name__)
+_SAFE_MODE = Model(PlainAverage(), {"task": "soad", "preset": "fast"}, sha256="")
+
+
+def denoise(
+    source: Any,
+    output: str | Path | None = None,
+    *,
+    model: str | Path | None = None,
+    preset: str | None = None,
+    repair_only: bool = False,
+    uncertainty: bool = False,
+    motion: str | Path | Iterable[int] | None = None,
+    flag: BScans = (),
+    unflag: BScans = (),
+    align: bool = True,
+    aligned: bool = False,
+    epochs: int | None = None,
+    steps: int | None = None,
+    batch_size: int | None = None,
+    start: str | Path | None = None,
+    seed: int | None = None,
+    report: bool = True,
+    unchecked: bool = False,
+    device: str | None = None,
+    progress: bool = True,
+    overwrite: bool = False,
+    **reading: Any,
+) -> Any:
+    """Remove speckle and motion stripes from a flow volume, or from each volume in a folder.
+
+    Args:
+        source: an array, a file, a folder of slices, or a folder of volumes.
+        output: where to write. The record, picture, report and fitted model go beside it.
+        model: a model folder or the SOAD authors' `ckpt.pth`. Without one, the volume is fitted first,
+            as `epochs`, `steps`, `batch_size`, `start` and `seed` say.
+        preset: "fast" (the default) or "paper". A model knows its own.
+        repair_only: change the flagged B-scans, and leave the rest bit for bit.
+        uncertainty: also give each voxel's standard error, in the input's unit.
+        motion: "auto", "none", an index file, or a list of B-scans counted from 0.
+        flag, unflag: B-scans to add to and take from those, as numbers or text such as "12,40-42".
+        align: allow for jumps between B-scans. The result stays on the input's grid unless `aligned`.
+        reading: `axes`, `spacing` and the other options of `open_volume`.
+
+    Returns:
+        The path written, or a list of them for a folder. With no `output`, an array of the input's
+        shape and dtype, or that and the standard errors.
+    """
+    fitting = {"epochs": epochs, "steps": steps, "batch_size": batch_size, "start": start, "seed": seed}
+    given = None if model is None else load_model(model, task="soad", preset=preset)
+    job = _Job(
+        model=given,
+        model_path=model,
+        preset=given.preset if given else preset or "fast",
+        fitting={name: value for name, value in fitting.items() if value is not None},
+        flags={"motion": motion, "flag": flag, "unflag": unflag},
+        result={"repair_only": repair_only, "uncertainty": uncertainty, "aligned": aligned},
+        align=align,
+        report=report,
+        checked=not unchecked,
+        device=device,
+        progress=progress,
+        overwrite=overwrite,
+        reading=reading,
+    )
+    distributed.join(distributed.choose_device(device))
+    sources = find_volumes(source) if isinstance(source, str | os.PathLike) else None
+    if (
+        sources is None
+        or sources == [Path(source)]
+        or (len(sources) == 1 and ending(Path(output or "-.tif")))
+    ):
+        return job.run(source if sources is None else sources[0], output)
+    return each_volume(sources, output, job.run, overwrite=overwrite)
+
+
+def uncertainty_path(output: Path) -> Path:
+    """`clean.tif` gives `clean.uncertainty.tif`."""
+    split = len(output.name) - len(ending(output))
+    return output.with_name(f"{output.name[:split]}.uncertainty{output.name[split:] or '.tif'}")
+
+
+@dataclass(frozen=True, kw_only=True)
+class _Job:
+    model: Model | None
+    model_path: str | Path | None
+    preset: str
+    fitting: Mapping[str, Any]
+    flags: Mapping[str, Any]
+    result: Mapping[str, bool]
+    align: bool
+    report: bool
+    checked: bool
+    device: str | None
+    progress: bool
+    overwrite: bool
+    reading: Mapping[str, Any]
+
+    def __post_init__(self) -> None:
+        if self.model and self.fitting:
+            raise OctaError(
+                f"--{next(iter(self.fitting)).replace('_', '-')} is for fitting, which --model replaces"
+            )
+        if self.preset == "paper" and (self.result["uncertainty"] or self.result["aligned"]):
+            raise OctaError("--uncertainty and --aligned need the preset fast")
+        if self.result["aligned"] and (self.result["repair_only"] or not self.align):
+            raise OctaError("--aligned moves B-scans, so it cannot go with --repair-only or --no-align")
+
+    def run(self, source: Any, output: str | Path | None) -> Any:
+        volume, also = open_volume(source, **self.reading), []
+        if output is not None:
+            also += [] if self.model else [companion(Path(output), ".model")]
+            also += [uncertainty_path(Path(output))] if self.result["uncertainty"] else []
+        inputs = [volume, self.model_path, self.fitting.get("start")]
+        with staged(output, overwrite=self.overwrite, inputs=inputs, dtype=volume.dtype, also=also) as result:
+            scan = self._survey(volume)
+            model = self.model or self._fit(scan, companion(result, ".model"))
+            sink = self._clean(scan, model, result if output is not None else None)
+            if output is not None:
+                distributed.on_first_rank(self._describe, result, sink)
+        if output is not None:
+            return Path(output)
+        if distributed.rank() > 0:
+            return None
+        arrays = tuple(volume.restore_axes(writer.array) for writer in (sink.writer, sink.errors) if writer)
+        return arrays if self.result["uncertainty"] else arrays[0]
+
+    def _survey(self, volume: Any) -> Scan:
+        [[scan]] = run_config(
+            config_files("soad", "inference", self.preset),
+            "scans",
+            run=[],
+            dataset_dir=volume,
+            flags=self.flags,
+            align=self.align if self.preset == "fast" else None,
+            checked=self.checked,
+            device_name=self.device,
+        )
+        if distributed.rank() == 0:
+            log.info("%d of %d B-scans are flagged: %s", scan.flagged.sum(), len(scan), _listed(scan.flagged))
+            if scan.unrecovered.any():
+                log.warning("Too long to bridge, and so left as they are: %s", _listed(scan.unrecovered))
+        return scan
+
+    def _fit(self, scan: Scan, folder: Path) -> Model:
+        options = {"preset": self.preset, "device": self.device, "progress": self.progress, **self.fitting}
+        train_soad(scan, folder, overwrite=True, **options)
+        return load_model(folder)
+
+    def _clean(self, scan: Scan, model: Model, path: Path | None) -> DenoisedVolume:
+        try:
+            return self._infer(scan, model, path)
+        except LevelError:
+            if self.model:
+                raise
+        log.warning("The fitted model did not keep the brightness, so a plain average is used in its place")
+        sink = self._infer(replace(scan, hidden=scan.flagged), _SAFE_MODE, path)
+        sink.record["fallback"] = "the fitted model failed the brightness check; this is a plain average"
+        return sink
+
+    def _infer(self, scan: Scan, model: Model, path: Path | None) -> DenoisedVolume:
+        sink = DenoisedVolume(
+            scan,
+            path,
+            model=model,
+            uncertainty_path=path and uncertainty_path(path),
+            checked=self.checked and model is not _SAFE_MODE,
+            overwrite=True,
+            **self.result,
+        )
+        run_config(
+            config_files("soad", "inference", model.preset),
+            dataset_dir=scan,
+            model_dir=model,
+            sinks=[sink],
+            repair_only=self.result["repair_only"],
+            device_name=self.device,
+            progress=self.progress,
+        )
+        return sink
+
+    def _describe(self, result: Path, sink: DenoisedVolume) -> None:
+        settings = {
+            "preset": self.preset,
+            "fitted_to_input": self.model is None,
+            **self.fitting,
+            **self.result,
+        }
+        settings |= {"align": self.align and self.preset == "fast", "checked": self.checked}
+        source = sink.scan.volume.path
+        record = {**sink.record, "input": source and source.resolve(), "settings": settings}
+        if self.report:
+            describe(result, raw=sink.scan.volume, record=record, axes=sink.writer.layout.axes)
+        else:
+            write_record(result, record)
+
+
+def _listed(marks: Any) -> str:
+    spans = [
+        str(run.start) if run.stop - run.start == 1 else f"{run.start}-{run.stop - 1}"
+        for run in runs_of(marks)
+    ]
+    return ",".join(spans) or "none"

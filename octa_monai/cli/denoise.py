@@ -1,0 +1,29 @@
+"""Remove speckle and motion stripes from a flow volume, or a folder of them."""
+
+from argparse import ArgumentParser
+from pathlib import Path
+from typing import Any
+
+from octa_monai.cli.options import add_output, add_reading
+from octa_monai.cli.running import add_fitting, add_motion, add_preset
+
+
+def add_arguments(parser: ArgumentParser) -> None:
+    parser.add_argument("source", type=Path, metavar="INPUT", help="a volume, or a folder of volumes")
+    add_output(parser, help="the clean volume, or a folder for several")
+    parser.add_argument("--model", type=Path, help="a model folder or ckpt.pth (default: fit to the input)")
+    add_preset(parser)
+    parser.add_argument("--repair-only", action="store_true", help="change the flagged B-scans alone")
+    parser.add_argument("--uncertainty", action="store_true", help="also write each voxel's standard error")
+    parser.add_argument("--aligned", action="store_true", help="take the jumps out of the result too")
+    parser.add_argument("--no-report", dest="report", action="store_false", help="write no picture or report")
+    add_motion(parser)
+    add_fitting(parser)
+    add_reading(parser)
+
+
+def run(**options: Any) -> None:
+    from octa_monai.api.denoise import denoise
+
+    written = denoise(**options)
+    print(*written if isinstance(written, list) else [written], sep="\n")

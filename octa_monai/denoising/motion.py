@@ -1,0 +1,86 @@
+"""Find the B-scans that bulk motion has brightened or blanked, whole or in part."""
+
+import numpy as np
+from scipy import ndimage
+
+# A departure counts once it passes both limits: in robust standard deviations, and as a share of the level.
+_WHOLE = (4.5, 0.07)
+_PART = (8.0, 0.25)
+_LONG_WINDOW, _SHORT_WINDOW = 41, 11
+
+
+def a_line_profile(bscan: np.ndarray) -> np.ndarray:
+    """The brightness of each A-line of a B-scan whose floor is 0. The root keeps vessels from dominating."""
+    return np.sqrt(np.maximum(bscan, 0)).mean(0)
+
+
+def detect_motion(profiles: np.ndarray) -> np.ndarray:
+    """Flag rows of (B-scan, A-line) `profiles` that break from their neighbours.
+
+    Motion changes the tissue between the vessels, so each row is judged by its darker A-lines: all
+    of them, and each quarter. The baseline is a running median of the rows not yet flagged, so it
+    follows slow changes and steps of brightness, and survives many corrupted rows.
+    """
+    flagged = np.zeros(len(profiles), bool)
+    if len(profiles) < 4 or not profiles.any():
+        return flagged
+    levels = _tissue_levels(profiles)
+    deviations, shares = np.array([_WHOLE] + [_PART] * (levels.shape[1] - 1)).T
+    for window in (_LONG_WINDOW, _LONG_WINDOW, _SHORT_WINDOW, _SHORT_WINDOW, _SHORT_WINDOW):
+        baseline = _baseline(levels, ~flagged, window)
+        unit = baseline + 0.1 * levels.mean() + 1e-20
+        change = (levels - baseline) / unit
+        limit = np.maximum(deviations * _spread(levels / unit.mean(0), change, ~flagged), shares)
+        flagged = _abrupt_runs(levels, change / limit)
+        if flagged.mean() > 0.6:  # no majority is left to say what normal is
+            return np.zeros_like(flagged)
+    return flagged
+
+
+def runs_of(marked: np.ndarray) -> list[slice]:
+    """The stretches of consecutive true values."""
+    return [found[0] for found in ndimage.find_objects(ndimage.label(marked)[0])]
+
+
+def too_long_to_bridge(flagged: np.ndarray, longest: int) -> np.ndarray:
+    """The flagged B-scans in runs over `longest`. A run at an end has one side to draw on, and may be half that."""
+    lost = np.zeros_like(flagged)
+    for run in runs_of(flagged):
+        sides = (run.start > 0) + (run.stop < len(flagged))
+        lost[run] = run.stop - run.start > (0, max(longest // 2, 3), longest)[sides]
+    return lost
+
+
+def _tissue_levels(profiles: np.ndarray) -> np.ndarray:
+    """(B-scan, part): the lower quartile of the whole row, then of overlapping quarters of it."""
+    edges = np.linspace(0, profiles.shape[1], 9).astype(int)
+    parts = [
+        profiles[:, start:stop] for start, stop in zip(edges, edges[2:], strict=False) if stop - start >= 8
+    ]
+    return np.stack([np.quantile(part, 0.25, axis=1) for part in (profiles, *parts)], 1)
+
+
+def _baseline(levels: np.ndarray, sound: np.ndarray, window: int) -> np.ndarray:
+    kept = np.flatnonzero(sound)
+    size = min(window, len(kept) | 1)
+    medians = ndimage.median_filter(levels[kept], (size, 1), mode="mirror")
+    return np.stack([np.interp(np.arange(len(levels)), kept, part) for part in medians.T], 1)
+
+
+def _spread(levels: np.ndarray, change: np.ndarray, sound: np.ndarray) -> np.ndarray:
+    """A robust standard deviation. A median often equals one of its rows, so steps between rows count too."""
+    steps = np.quantile(np.abs(np.diff(levels[sound], axis=0)), 0.3, axis=0) / 0.545
+    return np.maximum(np.quantile(np.abs(change[sound]), 0.5, axis=0) / 0.6745, steps)
+
+
+def _abrupt_runs(levels: np.ndarray, excess: np.ndarray) -> np.ndarray:
+    """Rows past their limit, less the runs that swell gradually, as a vessel along the B-scans does."""
+    flagged = (np.abs(excess) > 1).any(1)
+    for run in runs_of(flagged):
+        row, part = np.unravel_index(np.abs(excess[run]).argmax(), excess[run].shape)
+        around = excess[max(run.start - 1, 0) : run.stop + 1, part]
+        gradual = np.abs(np.diff(around)).max(initial=0) < 0.6 * abs(excess[run][row, part])
+        # A volume that fades at an end has simply left the tissue.
+        dark_end = (run.start == 0 or run.stop == len(levels)) and (excess[run, 0] < 0).all()
+        flagged[run] = not (gradual or dark_end)
+    return flagged

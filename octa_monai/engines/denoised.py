@@ -1,0 +1,106 @@
+"""From the network's estimates to the finished volume."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+
+from octa_monai.denoising.alignment import jitter, shifted
+from octa_monai.denoising.noise import blind_gap
+from octa_monai.engines.scans import Scan
+from octa_monai.engines.streaming import LevelCheck
+from octa_monai.io import VolumeWriter, write_record
+from octa_monai.io.models import Model
+from octa_monai.io.output import result_name
+
+
+class DenoisedVolume:
+    """A sink that writes every B-scan: the estimate where there is one, and the input bit for bit where not.
+
+    Args:
+        path, uncertainty_path: with None, the result gathers in `writer.array`.
+        uncertainty: also write the standard error of each voxel; NaN where nothing was estimated.
+        aligned: move each B-scan back by its jump, and so leave the input's grid.
+    """
+
+    def __init__(
+        self,
+        scan: Scan,
+        path: Path | None,
+        *,
+        model: Model,
+        repair_only: bool = False,
+        uncertainty: bool = False,
+        uncertainty_path: Path | None = None,
+        aligned: bool = False,
+        checked: bool = True,
+        overwrite: bool = False,
+    ) -> None:
+        self.scan, self.path, self.checked, self.level = scan, path, checked, LevelCheck()
+        self.writer = VolumeWriter(path, like=scan.volume, overwrite=overwrite)
+        self.errors = None
+        if uncertainty:
+            self.errors = VolumeWriter(
+                uncertainty_path, like=scan.volume, dtype="float32", overwrite=overwrite
+            )
+        self.repair_only = repair_only
+        self.moves = -jitter(scan.positions) * aligned
+        self.record: dict[str, Any] = {"command": "denoise", "model": model.describe(), **_findings(scan)}
+
+    @contextmanager
+    def open(self) -> Iterator[None]:
+        with ExitStack() as stack:
+            for writer in filter(None, (self.writer, self.errors)):
+                stack.enter_context(writer)
+            yield
+            self._copy_until(len(self.scan))
+            if self.checked:
+                self.level.enforce(self.scan.volume.name)
+        self.record["brightness"] = self.level.figures()
+        if self.path is not None:
+            write_record(self.path, self.record)
+
+    def put(self, index: int, prediction: np.ndarray) -> None:
+        self._copy_until(index)
+        intensity, stored = self.scan.intensity, self.scan.stored(index)
+        estimate = np.maximum(prediction[0], 0)
+        if not self.scan.flagged[index]:
+            self.level.add(estimate, intensity.normalise(stored))
+        if self.scan.flagged[index] or not self.repair_only:
+            self._append(intensity.restore(estimate, stored), prediction[-1] * intensity.unit)
+
+    def _copy_until(self, stop: int) -> None:
+        for index in range(self.writer.written, stop):
+            bscan = self.scan.volume[index]
+            self._append(bscan, np.full(bscan.shape, np.nan, np.float32))
+
+    def _append(self, bscan: np.ndarray, error: np.ndarray) -> None:
+        move = self.moves[self.writer.written]
+        for writer, values in ((self.writer, bscan), (self.errors, error)):
+            if writer is not None:
+                writer.append((shifted(torch.tensor(values), move).numpy() if move.any() else values)[None])
+
+
+def denoised_volumes(scans: Sequence[Scan], folder: str | Path, **options: Any) -> list[DenoisedVolume]:
+    """A sink for each scan, under its own name in `folder`."""
+    names = [result_name(scan.volume.path or Path("array.npy")) for scan in scans]
+    return [
+        DenoisedVolume(scan, Path(str(folder)) / name, **options)
+        for scan, name in zip(scans, names, strict=True)
+    ]
+
+
+def _findings(scan: Scan) -> dict[str, Any]:
+    moves = jitter(scan.positions)
+    return {
+        "flags_from": scan.flags_from,
+        "flagged": np.flatnonzero(scan.flagged).tolist(),
+        "repaired": np.flatnonzero(scan.flagged & ~scan.unrecovered).tolist(),
+        "unrecovered": np.flatnonzero(scan.unrecovered).tolist(),
+        "missing_voxels": scan.missing,
+        "blind_gap": blind_gap(scan.noise),
+        "jumps": {"bscans": int(moves.any(1).sum()), "largest_pixels": np.abs(moves).max(0).tolist()},
+    }
