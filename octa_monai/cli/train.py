@@ -1,11 +1,11 @@
 """Train a model that later runs use through --model."""
 
 from argparse import ArgumentParser
-from importlib import import_module
 from pathlib import Path
 from typing import Any
 
 from octa_monai.cli.options import add_output, add_reading
+from octa_monai.cli.reconstruct import add_repeat_options
 from octa_monai.cli.running import add_fitting, add_motion, add_preset
 
 
@@ -28,16 +28,8 @@ def add_arguments(parser: ArgumentParser) -> None:
     add_motion(soad)
     icenet = add_task("icenet", "the angiogram network", "repeated B-scans, or a folder of them")
     add_preset(icenet)
-    if hasattr(reconstruct := _optional("reconstruct"), "add_repeat_options"):
-        reconstruct.add_repeat_options(icenet)
+    add_repeat_options(icenet)
     add_task("vessels", "the vessel segmenter", "a folder of en-face images with their masks")
-
-
-def _optional(name: str) -> Any:
-    try:
-        return import_module(f"octa_monai.cli.{name}")
-    except ModuleNotFoundError:
-        return None
 
 
 def run(**options: Any) -> None:
