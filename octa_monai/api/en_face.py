@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from octa_monai.denoising.plausibility import check_not_en_face
 from octa_monai.errors import OctaError, check_choice
 from octa_monai.io import Volume, open_volume, record_path
 from octa_monai.io.layout import by
@@ -18,6 +19,7 @@ from octa_monai.vessels.projection import Slab, project_volume
 from octa_monai.vessels.surface import detect_surface
 
 log = logging.getLogger(__name__)
+FEWEST_PLANES = 24
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -144,6 +146,7 @@ def make_en_face(volume: Volume, depths: Depths | None = None, *, mode: str = "m
         if depths.settings():
             raise OctaError(f"{volume.name} is one image, so it has no depths to take a slab from")
         return EnFace(volume.read_float()[0], spacing, unrecovered)
+    _check_axes(volume)
     slab, origin = depths.resolve(volume)
     projection = project_volume(volume, slab, mode=mode)
     step = volume.spacing[1] if volume.spacing else 1
@@ -157,6 +160,15 @@ def make_en_face(volume: Volume, depths: Depths | None = None, *, mode: str = "m
             projection.missing,
         )
     return EnFace(projection.image, spacing, unrecovered, (projection.depth - origin) * step)
+
+
+def _check_axes(volume: Volume) -> None:
+    """Projected along the wrong axis, a stack of en-face planes would give a side view."""
+    if volume.stored.axes_from != "--axes" and len(volume) >= FEWEST_PLANES:
+        rows = np.linspace(0, len(volume) - 1, FEWEST_PLANES).astype(int)
+        means = np.array([np.nan_to_num(volume.read_float(row, row + 1)[0]).mean(axis=1) for row in rows])
+        if means.min() >= 0:
+            check_not_en_face(volume.name, along_stack=means.mean(axis=1), down_image=means.mean(axis=0))
 
 
 def _unrecovered(record: dict[str, Any], volume: Volume, count: int) -> list[int]:

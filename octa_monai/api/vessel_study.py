@@ -24,31 +24,35 @@ def find_study(source: Any, folder: str | None) -> dict[str, Path] | None:
         check_choice("--folder", folder, ("volume", "study"))
     if not (isinstance(source, str | os.PathLike) and Path(source).is_dir()):
         return None
-    return study_entries(Path(source)) if (folder or _kind(Path(source))) == "study" else None
+    folder = folder or _kind(Path(source))
+    if folder is None:
+        raise OctaError(
+            f"the pictures in {source} may be B-scans of one volume or separate en-face images; "
+            "say which with --folder volume or --folder study"
+        )
+    log.info("Reading %s as a %s", source, folder)
+    if folder == "volume":
+        return None
+    entries = study_entries(Path(source))
+    for entry in entries.values():
+        if entry.is_dir() and _kind(entry) == "study":
+            raise OctaError(
+                f"{entry} holds en-face images rather than B-scans; measure that folder by itself"
+            )
+    return entries
 
 
-def _kind(folder: Path) -> str:
-    files = slice_candidates(folder)
-    patterns = [NUMBER.sub("#", stem(file).lower()) for file in files]
-    series = [
-        file
-        for file, pattern in zip(files, patterns, strict=True)
-        if 2 * patterns.count(pattern) > len(files)
-    ]
+def _kind(folder: Path) -> str | None:
+    """Judged by a few neighbours in the longest series of numbered pictures."""
+    families: dict[str, list[Path]] = {}
+    for file in slice_candidates(folder):
+        families.setdefault(NUMBER.sub("#", stem(file).lower()), []).append(file)
+    series = max(families.values(), key=len, default=[])
     if len(series) < 2:
         return "study"
     starts = sorted(set(np.linspace(0, len(series) - 2, PROBES).astype(int)))
     pairs = [[open_volume(file).read_float()[0] for file in series[start : start + 2]] for start in starts]
-    kind = folder_kind([(first, second) for first, second in pairs])
-    if kind is None:
-        raise OctaError(
-            f"the {len(series)} pictures in {folder} may be B-scans of one volume or separate en-face images; "
-            "say which with --folder volume or --folder study"
-        )
-    log.info(
-        "Reading %s as %s", folder, "one volume's B-scans" if kind == "volume" else "separate en-face images"
-    )
-    return kind
+    return folder_kind([(first, second) for first, second in pairs])
 
 
 def study_masks(entries: dict[str, Path], source: Path, mask: Any, *, use_corrected: bool) -> dict[str, Path]:
@@ -58,7 +62,7 @@ def study_masks(entries: dict[str, Path], source: Path, mask: Any, *, use_correc
         masks = find_masks(entries, folder) if folder else {}
     elif not isinstance(mask, str | os.PathLike) or not (masks := find_masks(entries, Path(mask))):
         raise OctaError(
-            f"--mask must be a folder of masks named like the images, such as {next(iter(entries))}.tif"
+            f"--mask must be a folder of masks named as the images, such as {next(iter(entries))}.tif"
         )
     if masks:
         log.info("%d of %d images have a mask; any others are segmented", len(masks), len(entries))

@@ -1,6 +1,7 @@
 """The images and volumes of a vessel study, and the masks that belong to them."""
 
 import json
+import logging
 from collections import Counter
 from pathlib import Path
 from typing import Any
@@ -28,7 +29,9 @@ def subfolder(folder: Path, names: tuple[str, ...]) -> Path | None:
 
 def study_entries(folder: Path) -> dict[str, Path]:
     """By name: the en-face images and volumes in a folder or in its folder of images, less their masks."""
-    folder = subfolder(folder, IMAGE_FOLDERS) or folder
+    if inner := subfolder(folder, IMAGE_FOLDERS):
+        folder = inner
+        logging.getLogger(__name__).info("Taking the images in %s", folder)
     volumes = find_volumes(folder) if subfolder(folder, ("octa",)) else members(folder)
     entries = [
         entry for entry in {*readable_files(folder), *volumes} if entry.name.lower() not in MASK_FOLDERS

@@ -70,10 +70,14 @@ class VesselUNet(nn.Module):
         self.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
 
     def forward(self, image: Tensor) -> Tensor:
-        if not torch.jit.is_scripting() and self.mixed_precision and has_fast_bfloat16(image.device):
-            with torch.autocast(image.device.type, torch.bfloat16):
-                return self._run(image).float()
+        if self.mixed_precision and has_fast_bfloat16(image.device):
+            return self._run_half(image)
         return self._run(image)
+
+    @torch.jit.unused
+    def _run_half(self, image: Tensor) -> Tensor:
+        with torch.autocast(image.device.type, torch.bfloat16):
+            return self._run(image).float()
 
     def _run(self, image: Tensor) -> Tensor:
         rows, columns, multiple = image.shape[2], image.shape[3], self.multiple

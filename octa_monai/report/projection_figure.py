@@ -34,7 +34,9 @@ def save_figure(
     """Write the format that the ending of `path` names. No pixel of the image is lost to resampling."""
     shape = square_shape(image.shape, spacing)
     height, width = np.multiply(image.shape, spacing or 1)
-    figure = Figure(np.multiply(shape[::-1], INCHES / max(shape)), dpi=max(*shape, SMALLEST_SIDE) / INCHES)
+    figure = Figure(
+        tuple(np.multiply(shape[::-1], INCHES / max(shape))), dpi=max(*shape, SMALLEST_SIDE) / INCHES
+    )
     axes = figure.add_axes((0, 0, 1, 1))
     axes.set_axis_off()
     if depth is None:

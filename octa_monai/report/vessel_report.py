@@ -15,9 +15,9 @@ from octa_monai.vessels.morphometry import Measures
 from octa_monai.vessels.result import VesselResult
 
 COLOURS = {
-    "vessel": (60, 220, 130),
+    "vessel": (0, 210, 110),
     "left_out": (229, 72, 77),
-    "non_perfused": (50, 90, 200),
+    "non_perfused": (35, 60, 140),
     "junction": (255, 255, 255),
 }
 THIN, THICK = np.array([70, 200, 255]), np.array([255, 170, 30])
@@ -40,6 +40,7 @@ def write_vessel_report(path: Path, result: VesselResult) -> None:
         )
     )
     outlined = _painted(grey, vessel=find_boundaries(mask, mode="inner"), left_out=left_out)
+    outlined[mask] = 0.6 * outlined[mask] + 0.4 * np.array(COLOURS["vessel"])
     network = _painted(mask * np.uint8(70), non_perfused=far, left_out=left_out)
     bar = scale_bar_length(width)
     write_page(

@@ -12,9 +12,9 @@ STEP = 0.7
 def simulate_en_face(rng: Generator, *, size: int = 256) -> tuple[np.ndarray, np.ndarray]:
     """A noisy (size, size) image in arbitrary units, and its vessel mask.
 
-    Capillaries are 1.5 to 8 pixels wide and trunks up to 70. One image in twelve holds only noise.
+    Capillaries are 1.5 to 7 pixels wide and trunks up to 70. One image in twelve holds only noise.
     """
-    capillary = _log_uniform(rng, 0.75, 4)
+    capillary = _log_uniform(rng, 0.75, 3.5)
     flow, mask = np.zeros((size, size)), np.zeros((size, size), bool)
     if rng.random() > 1 / 12:
         roundness = rng.uniform(0.1, 1)
@@ -80,8 +80,9 @@ def _trees(rng: Generator, size: int, capillary: float) -> list[Centrelines]:
 
 
 def _capillary_bed(rng: Generator, size: int, capillary: float) -> list[Centrelines]:
-    count = int(rng.uniform(0, 0.2) * size**2 / (2 * capillary * 30 * capillary))
-    level = rng.uniform(0.35, 0.9)
+    """Two layers, from a thin slab's few capillaries to a deep one's mesh if the pixels can resolve it."""
+    cover = rng.uniform(0, np.interp(capillary, (0.75, 1.2), (0.2, 0.45)))
+    count, level = int(cover * size**2 / (60 * capillary**2)), rng.uniform(0.25, 0.9)
     return [_loose_vessels(rng, size, count, capillary, level) for _ in range(2 if count else 0)]
 
 
@@ -102,7 +103,7 @@ def _loose_vessels(rng: Generator, size: int, count: int, radius: float, level: 
 
 def _deep_haze(rng: Generator, size: int, capillary: float) -> np.ndarray:
     """Dim vessels out of focus, which nobody would outline."""
-    deep = _loose_vessels(rng, size, int(300 / capillary**2), capillary, rng.uniform(0, 0.2))
+    deep = _loose_vessels(rng, size, int(300 / capillary**2), capillary, rng.uniform(0, 0.16))
     return ndimage.gaussian_filter(_render(deep, size, 1)[0], capillary)
 
 

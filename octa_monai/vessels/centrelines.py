@@ -27,6 +27,7 @@ class Centrelines:
         branch: the number of the branch that each piece is part of.
         diameters: of each piece.
         junctions: (m, 2).
+        skeleton: (k, 2) pixels of the skeleton that the pieces follow.
     """
 
     starts: np.ndarray
@@ -34,6 +35,7 @@ class Centrelines:
     branch: np.ndarray
     diameters: np.ndarray
     junctions: np.ndarray
+    skeleton: np.ndarray
 
     @property
     def lengths(self) -> np.ndarray:
@@ -72,10 +74,13 @@ def find_centrelines(mask: np.ndarray, spacing: PixelSize) -> Centrelines:
     mask = _without_pinholes(mask)
     square = stretch_to(mask, square_shape(mask.shape, spacing))
     pixel, grain = np.multiply(mask.shape, spacing) / square.shape, max(spacing) / min(spacing)
-    branches, junctions = join_branches(skeleton_graph(square, grain=grain))
-    junctions = (junctions + 0.5) * pixel
+    graph = skeleton_graph(square, grain=grain)
+    branches, junctions = join_branches(graph)
+    junctions, skeleton = (junctions + 0.5) * pixel, (graph.pixels + 0.5) * pixel
     if not branches:
-        return Centrelines(np.empty((0, 2)), np.empty((0, 2)), np.empty(0, int), np.empty(0), junctions)
+        return Centrelines(
+            np.empty((0, 2)), np.empty((0, 2)), np.empty(0, int), np.empty(0), junctions, skeleton
+        )
     walls = _Walls(mask, spacing)
     lines = [_polyline(branch, grain) for branch in branches]
     lines = [np.c_[(line[:, :2] + 0.5) * pixel, line[:, 2] * pixel.mean()] for line in lines]
@@ -87,7 +92,9 @@ def find_centrelines(mask: np.ndarray, spacing: PixelSize) -> Centrelines:
     number = np.repeat(np.arange(len(lines)), [len(line) - 1 for line in lines])
     diameters = _diameters(starts, stops, walls)
     clear = np.concatenate([_clear_of_junctions(*pair) for pair in zip(lines, branches, strict=True)])
-    return Centrelines(starts[:, :2], stops[:, :2], number, _spread(diameters, number, clear), junctions)
+    return Centrelines(
+        starts[:, :2], stops[:, :2], number, _spread(diameters, number, clear), junctions, skeleton
+    )
 
 
 def _without_pinholes(mask: np.ndarray) -> np.ndarray:
@@ -134,6 +141,7 @@ def _extend_free_ends(lines: list[np.ndarray], branches: list[Branch], walls: _W
     )
     # At 0.7 of its radius to the side, a round cap falls back by 0.29 of it and a cut not at all.
     roundness = (centre - (one + other) / 2) / np.maximum(0.286 * radius, 1e-12)
+    roundness[radius < 0.6 * walls.spacing.max()] = 0  # One pixel across, an end has no shape.
     cap = np.minimum(radius * np.interp(roundness, (0.3, 0.7), (0, 1)), centre)
     for end, position in zip(ends, tips[:, :2] + ahead * (centre - cap)[:, None], strict=True):
         end[0, :2] = position

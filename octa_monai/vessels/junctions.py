@@ -31,7 +31,8 @@ def join_branches(graph: Graph) -> tuple[list[Branch], np.ndarray]:
         for outward in (path, path[::-1]):
             arms.get(outward[0], []).append(outward)
     groups = _groups(graph, arms)
-    centres, junctions = {}, []
+    centres: dict[int, np.ndarray] = {}
+    junctions = []
     for group in dict.fromkeys(groups.values()):
         leaving = _leaving(graph, arms, group)
         meeting = _meeting_point(graph, group, leaving)

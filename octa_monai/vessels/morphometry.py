@@ -151,14 +151,14 @@ def _tortuosity(lines: Centrelines, share: np.ndarray) -> float:
 
 
 def _fractal_dimension(lines: Centrelines, valid: np.ndarray, sides: PixelSize) -> float:
-    """Box counting on the centrelines, from 2 pixels to a quarter of the field.
+    """Box counting on the skeleton, from 4 pixels to a quarter of the field.
 
     A box counts by its valid share, so neither lost rows nor the field's edge bend the slope.
     """
     drawn = np.zeros(valid.shape, bool)
-    drawn[_pixels(lines.along(4 * SAMPLES_IN_A_PIECE), sides, valid.shape)] = True
+    drawn[_pixels(lines.skeleton, sides, valid.shape)] = True
     drawn &= valid
-    sizes, counts, size = [], [], 2 * max(sides)
+    sizes, counts, size = [], [], 4 * max(sides)
     while drawn.any() and size <= min(np.multiply(valid.shape, sides)) / 4:
         box = tuple(round(size / side) for side in sides)
         sizes.append(math.sqrt(math.prod(box)))

@@ -52,7 +52,7 @@ def project_volume(volume: Volume, slab: Slab | None = None, *, mode: str = "max
         inside, absent = (index >= top[rows]) & (index < bottom[rows]), np.isnan(chunk)
         counted = inside & ~absent
         count = counted.sum(axis=1)
-        missing += np.count_nonzero(inside & absent)
+        missing += int(np.count_nonzero(inside & absent))
         brightest = np.where(counted, chunk, -np.inf).argmax(axis=1)
         if mode == "max":
             values = np.take_along_axis(chunk, brightest[:, None], axis=1)[:, 0]

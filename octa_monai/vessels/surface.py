@@ -13,6 +13,8 @@ SMOOTHING = 15
 THINNEST_TISSUE = 7
 NOISE_DEVIATIONS = 4
 LEAST_CONTRAST = 0.1
+# In voxels: the most that a surface moves from one A-line to the next, and for each A-line of a gap.
+LARGEST_STEP, STEEPEST = 12, 0.5
 
 
 def detect_surface(volume: Volume) -> np.ndarray:
@@ -23,7 +25,26 @@ def detect_surface(volume: Volume) -> np.ndarray:
             f"{volume.name} shows no tissue surface, which needs darker voxels above it; use --from top, "
             "a structural volume with --structure, or --surfaces"
         )
-    return ndimage.median_filter(fill_from_nearest(surface), (5, 2 * SMOOTHING + 1), mode="nearest")
+    surface = ndimage.median_filter(fill_from_nearest(surface), (1, 2 * SMOOTHING + 1), mode="nearest")
+    return ndimage.median_filter(np.stack([_without_jumps(line) for line in surface]), (5, 1), mode="nearest")
+
+
+def _without_jumps(line: np.ndarray) -> np.ndarray:
+    """Bridge the stretches that leap away from the longest one: floaters above, vessel-free pits below."""
+    runs = np.split(np.arange(len(line)), np.flatnonzero(np.abs(np.diff(line)) > LARGEST_STEP) + 1)
+    longest = int(np.argmax([len(run) for run in runs]))
+    kept = [runs[longest]]
+    for outward, way in ((runs[longest + 1 :], 1), (runs[:longest][::-1], -1)):
+        edge = runs[longest][::way][-1]
+        for run in (run[::way] for run in outward):
+            if abs(line[run[0]] - line[edge]) <= LARGEST_STEP + STEEPEST * abs(run[0] - edge):
+                kept.append(run)
+                edge = run[-1]
+    sound = np.isin(np.arange(len(line)), np.concatenate(kept))
+    # Smoothing has mixed the neighbours of a stray stretch with it.
+    core = ndimage.binary_erosion(sound, iterations=SMOOTHING, border_value=1)
+    columns = np.flatnonzero(core if core.any() else sound)
+    return np.interp(np.arange(len(line)), columns, line[columns])
 
 
 def _first_rise(bscan: np.ndarray) -> np.ndarray:
