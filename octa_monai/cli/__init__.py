@@ -10,16 +10,18 @@ from octa_monai import __version__
 from octa_monai.errors import OctaError, did_you_mean
 
 COMMANDS = [
-    "denoise",
-    "convert",
-    "info",
-    "export",
+    "demo",
     "reconstruct",
+    "denoise",
+    "train",
     "project",
     "vessels",
     "evaluate",
     "label",
-    "train",
+    "convert",
+    "info",
+    "simulate",
+    "export",
 ]
 
 
@@ -31,7 +33,7 @@ class Parser(argparse.ArgumentParser):
 
     def parse_known_args(self, args=None, namespace=None):  # type: ignore[no-untyped-def]
         # Ahead of argparse, which would blame a missing --output for a mistyped one.
-        if self.get_default("run") is not None:
+        if self._subparsers is None:
             for word in args[: args.index("--")] if "--" in args else args:
                 flag = word.partition("=")[0]
                 if flag.startswith("--") and flag not in self._option_string_actions:
