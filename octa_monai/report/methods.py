@@ -7,16 +7,16 @@ from octa_monai.report.survey import Survey
 
 SOAD = (
     'Li et al., "Self-supervised Denoising and Bulk Motion Artifact Removal of 3D Optical Coherence '
-    'Tomography Angiography of Awake Brain", MICCAI'
+    'Tomography Angiography of Awake Brain", MICCAI 2024'
 )
-ICENET = 'Zeng et al., "Intra- and Cross-View Enhancement for OCTA Imaging", MICCAI'
+ICENET = 'Zeng et al., "Intra- and Cross-View Enhancement for OCTA Imaging"'
 
 
 def methods_paragraph(record: Mapping[str, Any], survey: Survey) -> str:
     versions = record["versions"]
     sentences = [
         f"The data were processed with octa-monai {versions['octa-monai']} (MONAI {versions['monai']}).",
-        record.get("methods") or _processing(record["command"], record.get("settings", {})),
+        _processing(record),
     ]
     if survey.flagged:
         lost = len(survey.unrecovered)
@@ -31,12 +31,11 @@ def methods_paragraph(record: Mapping[str, Any], survey: Survey) -> str:
     return " ".join(sentences)
 
 
-def _processing(command: str, settings: Mapping[str, Any]) -> str:
-    preset = f', preset "{settings["preset"]}"' if settings.get("preset") else ""
-    if command != "reconstruct":
-        return (
-            f"The volume was denoised by blind-slice self-supervised learning{preset}, after SOAD ({SOAD})."
-        )
-    method = settings.get("method", "icenet")
-    how = f"by a neural network{preset}, after ICENet ({ICENET})" if method == "icenet" else f'by "{method}"'
-    return f"The angiogram was computed from repeated B-scans {how}; the raw volume is plain OMAG."
+def _processing(record: Mapping[str, Any]) -> str:
+    if record["command"] == "reconstruct":
+        own = record.get("methods", "The angiogram was reconstructed from repeated B-scans.")
+        return f"{own} The network follows {ICENET}."
+    preset = record.get("settings", {}).get("preset")
+    own = "The volume was denoised by blind-slice self-supervised learning"
+    own += f" (preset {preset})." if preset else "."
+    return f"{record.get('methods', own)} The method follows SOAD ({SOAD})."

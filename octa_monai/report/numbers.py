@@ -3,6 +3,8 @@
 import logging
 from typing import Any
 
+import numpy as np
+
 from octa_monai.io import Volume
 from octa_monai.metrics.protocols import automatic_boxes, box_scores_by_group
 from octa_monai.report.survey import Survey
@@ -32,6 +34,16 @@ def vessel_table(survey: Survey) -> dict[str, Any]:
 
 
 def _vessel_rows(survey: Survey) -> list[Row]:
-    from octa_monai.vessels.segmentation import segment
+    from octa_monai.vessels.morphometry import measure
+    from octa_monai.vessels.segmentation import THRESHOLD, load_segmenter, vessel_probability
 
-    return segment(survey)
+    model, spacing = load_segmenter(), survey.spacing and (survey.spacing[0], survey.spacing[2])
+    valid = np.isfinite(survey.raw.maximum) & np.isfinite(survey.processed.maximum)
+    valid[survey.unrecovered] = False
+
+    def column(projection: np.ndarray) -> list[tuple[str, float]]:
+        probability = vessel_probability(np.where(valid, projection, np.nan), spacing=spacing, model=model)
+        return measure(probability > THRESHOLD, spacing=spacing, valid=valid).rows()
+
+    pairs = zip(column(survey.raw.maximum), column(survey.processed.maximum), strict=True)
+    return [(label, before, after) for (label, before), (_, after) in pairs]

@@ -30,7 +30,7 @@ class Survey:
     bscans: dict[int, np.ndarray]
     flagged: list[int]
     unrecovered: list[int]
-    spacing: tuple[float, ...] | None
+    spacing: tuple[float, float, float] | None
 
     @property
     def normal_rows(self) -> np.ndarray:

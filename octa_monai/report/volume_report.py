@@ -16,7 +16,7 @@ from octa_monai.report.page import format_number, write_page
 from octa_monai.report.pictures import GAMMA, scale_bar_length
 from octa_monai.report.survey import Survey, survey_volumes
 
-SHOWN_ELSEWHERE = ("command", "flagged", "unrecovered", "methods", "settings")
+SHOWN_ELSEWHERE = ("command", "flagged", "unrecovered", "methods", "repaired", "settings")
 
 
 def write_volume_report(

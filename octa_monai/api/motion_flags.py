@@ -1,0 +1,30 @@
+"""Which B-scans count as corrupted when a result is scored."""
+
+import numpy as np
+
+from octa_monai.denoising.intensity import robust_intensity, value_range
+from octa_monai.denoising.motion import a_line_profile, detect_motion
+from octa_monai.engines.flags import Flags
+from octa_monai.io import Volume, find_motion_index, open_volume
+from octa_monai.io.study import read_record
+from octa_monai.metrics.protocols import read_bscan, spread
+
+
+def known_motion(volume: Volume) -> list[int] | None:
+    """The flags in the record or the index file beside a volume; None if there is neither."""
+    motion = read_record(volume.path).get("flagged", find_motion_index(volume.path))
+    return None if motion is None else settle_motion(volume, motion)
+
+
+def settle_motion(volume: Volume, motion: object) -> list[int]:
+    """The B-scans that `motion` names, as in `Flags`. In an en-face image each row is a B-scan."""
+    rows = volume if len(volume) > 1 else open_volume(volume.read_float().transpose(1, 0, 2), axes="ZYX")
+    flagged, _ = Flags(motion=motion).settle(rows, lambda: _detect(rows))  # type: ignore[arg-type]
+    return np.flatnonzero(flagged).tolist()
+
+
+def _detect(volume: Volume) -> np.ndarray:
+    indices = list(range(len(volume)))
+    intensity = robust_intensity(*value_range(read_bscan(volume, index) for index in spread(indices, 32)))
+    profiles = [a_line_profile(intensity.normalise(read_bscan(volume, index))) for index in indices]
+    return detect_motion(np.array(profiles))

@@ -1,0 +1,82 @@
+"""ROI and background boxes from a file or a folder, in any of the three formats."""
+
+import re
+from collections.abc import Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+from natsort import natsorted
+
+from octa_monai.errors import OctaError
+from octa_monai.io.atomic import PathLike
+from octa_monai.io.boxes_drawn import place
+from octa_monai.io.boxes_imagej import read_imagej
+from octa_monai.io.boxes_slicer import read_markups
+from octa_monai.io.boxes_voc import read_voc
+from octa_monai.io.corrections import BOXES, find_label
+from octa_monai.io.names import visible
+from octa_monai.io.stored import reading
+from octa_monai.io.volume import Volume
+from octa_monai.metrics.boxes import Box
+
+READERS = {".xml": read_voc, ".roi": read_imagej, ".zip": read_imagej, ".json": read_markups}
+GROUP_FOLDER = re.compile(r"(?:(.*)_)?(normal|corrupted)", re.IGNORECASE)
+MAX_BYTES = 2**26
+
+
+class BoxSet(NamedTuple):
+    """`corrupted` says, for the B-scans whose boxes lie in a `_normal` or `_corrupted` folder, which."""
+
+    boxes: list[Box]
+    corrupted: dict[int, bool]
+
+
+def read_boxes(path: PathLike, volume: Volume, *, names: Sequence[str] = ()) -> BoxSet:
+    """Read a box file, a folder of them, the SOAD authors' `ROIs` folder, or a MONAI Label study.
+
+    Where the folder serves several volumes, one of `names`, or else the volume's own, picks the boxes.
+    """
+    found = BoxSet([], {})
+    for file in _box_files(Path(path), [*names, volume.name]):
+        boxes = read_box_file(file, volume)
+        found.boxes.extend(boxes)
+        if group := GROUP_FOLDER.fullmatch(file.absolute().parent.name):
+            found.corrupted.update({box.bscan: group[2].lower() == "corrupted" for box in boxes})
+    if not any(box.kind == "roi" for box in found.boxes):
+        raise OctaError(f"{path} holds no box named roi, in a file ending in {' '.join(READERS)}")
+    return found
+
+
+def read_box_file(path: Path, volume: Volume) -> list[Box]:
+    with reading(path):
+        if path.stat().st_size > MAX_BYTES or path.suffix.lower() not in READERS:
+            raise OctaError(f"{path} is no box file: those end in {' '.join(READERS)} and hold under 64 MB")
+        return [
+            box for drawn in READERS[path.suffix.lower()](path, volume) for box in place(drawn, volume.shape)
+        ]
+
+
+def _box_files(path: Path, names: list[str]) -> list[Path]:
+    path = find_label(path, BOXES, names)
+    if not path.is_dir():
+        return [path]
+    path = next((entry for entry in visible(path) if entry.name.lower() == "rois" and entry.is_dir()), path)
+    entries = [entry for folder in _group_folders(path, names) or [path] for entry in visible(folder)]
+    return natsorted(entry for entry in entries if entry.suffix.lower() in READERS and entry.is_file())
+
+
+def _group_folders(path: Path, names: list[str]) -> list[Path]:
+    """The `<volume>_normal` and `<volume>_corrupted` folders of the one volume meant."""
+    by_volume: dict[str, list[Path]] = {}
+    for entry in visible(path):
+        if entry.is_dir() and (match := GROUP_FOLDER.fullmatch(entry.name)):
+            by_volume.setdefault((match[1] or "").lower(), []).append(entry)
+    if len(by_volume) <= 1:
+        return next(iter(by_volume.values()), [])
+    for name in names:
+        if name.lower() in by_volume:
+            return by_volume[name.lower()]
+    raise OctaError(
+        f"{path} has boxes for {', '.join(natsorted(by_volume))}, but none for {names[0]}; "
+        "say which volume this is with --raw"
+    )

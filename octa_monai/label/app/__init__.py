@@ -1,0 +1,1 @@
+"""The folder that MONAI Label is given as its app."""

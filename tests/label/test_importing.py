@@ -1,0 +1,46 @@
+import nibabel
+import numpy as np
+import pytest
+import tifffile
+
+from octa_monai.errors import OctaError
+from octa_monai.io.study import read_record
+from octa_monai.label.importing import import_study
+
+
+def test_a_volume_comes_with_its_projection_spacing_and_flags(studies):
+    folder = import_study(studies)
+    assert sorted(path.name for path in folder.glob("*.gz")) == [
+        "blank.nii.gz",
+        "scan.v2 é.nii.gz",
+        "scan.v2 é_enface.nii.gz",
+    ]
+    source = tifffile.imread(studies / "scan.v2 é.tif")
+    copy, en_face = (nibabel.load(folder / f"scan.v2 é{part}.nii.gz") for part in ("", "_enface"))
+    np.testing.assert_array_equal(copy.get_fdata().T, source)
+    np.testing.assert_array_equal(en_face.get_fdata().T, source.max(axis=1)[None])
+    assert en_face.header.get_zooms()[:2] == pytest.approx((0.0025, 0.003))
+    assert read_record(folder / "scan.v2 é_enface.nii.gz")["unrecovered"] == [50]
+
+
+def test_only_what_changed_is_imported_again_and_a_bad_file_stops_nothing(studies, caplog):
+    folder = import_study(studies)
+    before = (folder / "blank.nii.gz").stat().st_mtime_ns
+    tifffile.imwrite(studies / "scan.v2 é.tif", np.ones((64, 32, 96), np.uint8))
+    (studies / "cut.tif").write_bytes(b"II*\0")
+    import_study(studies)
+    assert (nibabel.load(folder / "scan.v2 é.nii.gz").get_fdata() == 1).all()
+    assert (folder / "blank.nii.gz").stat().st_mtime_ns == before
+    assert "cut.tif" in caplog.text
+
+
+@pytest.mark.parametrize("name", ["blank.npy", "scan.v2 é_enface.npy"])
+def test_two_images_cannot_share_their_corrections(studies, name):
+    np.save(studies / name, np.zeros((8, 8)))
+    with pytest.raises(OctaError, match="rename one"):
+        import_study(studies)
+
+
+def test_an_empty_folder_is_refused(tmp_path):
+    with pytest.raises(OctaError, match="holds no volume"):
+        import_study(tmp_path)

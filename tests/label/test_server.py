@@ -1,0 +1,170 @@
+"""The real server, started as a user would, and driven by MONAI Label's own client."""
+
+import json
+import re
+import socket
+import subprocess
+import sys
+import time
+from contextlib import contextmanager
+from pathlib import Path
+
+import nibabel
+import numpy as np
+import pytest
+
+from octa_monai import evaluate
+from octa_monai.io.models import load_model
+
+client_module = pytest.importorskip("monailabel.client.client")
+httpx = pytest.importorskip("httpx")
+VOLUME, EN_FACE = "scan.v2 é", "scan.v2 é_enface"
+
+
+@contextmanager
+def server(studies, *flags):
+    log = studies.with_name("server.log")
+    command = [sys.executable, "-m", "octa_monai", "label", studies, "--port", "0", *flags]
+    with log.open("wb") as file, subprocess.Popen(command, stdout=file, stderr=file) as process:
+        try:
+            wait(lambda: process.poll() is not None or b"http://" in log.read_bytes())
+            assert process.poll() is None, log.read_text()
+            yield client_module.MONAILabelClient(
+                re.search(r"http://127.0.0.1:\d+", log.read_text())[0], studies.parent
+            )
+        finally:
+            process.terminate()
+
+
+def wait(condition):
+    deadline = time.monotonic() + 600
+    while not condition():
+        assert time.monotonic() < deadline
+        time.sleep(0.3)
+
+
+def voxels(path):
+    return np.asarray(nibabel.load(path).dataobj)
+
+
+def correct_mask(client, folder):
+    proposed, _ = client.infer("vessels", EN_FACE, {})
+    image = nibabel.load(proposed)
+    assert image.shape == (96, 64, 1) and image.get_data_dtype() == np.uint8
+    assert voxels(proposed)[21:25].mean() > 0.8 > 0.2 > voxels(proposed)[40:, :25].mean()
+    mask = np.zeros(image.shape, np.int16)
+    mask[20:26] = mask[:, 30:35] = 1
+    nibabel.save(nibabel.Nifti1Image(mask, image.affine), folder / "mask.nii.gz")
+    client.save_label(EN_FACE, str(folder / "mask.nii.gz"))
+    return mask
+
+
+def correct_boxes(client, image, folder):
+    """Submit as Slicer does: under the mask's tag, without names, and with an unplaced box."""
+    proposed, params = client.infer("boxes", image, {"normal_bscans": "1"})
+    markups = [{**box, "name": None} for box in json.loads(Path(proposed).read_text())["markups"][1:]]
+    unplaced = {"type": "ROI", "center": [0, 0, 0], "size": [0, 0, 0], "controlPoints": []}
+    (folder / "boxes.json").write_text(json.dumps({"markups": [unplaced, *markups]}))
+    client.save_label(image, str(folder / "boxes.json"), tag="final")
+    return [box["center"] for box in markups], params
+
+
+def check_refusals(client, folder):
+    url = client.get_server_url()
+    outside = folder / "mask.nii.gz"
+    before = outside.read_bytes()
+    detached = (
+        b"NRRD0004\ntype: uchar\ndimension: 3\nsizes: 96 64 1\nencoding: raw\nData File: "
+        + bytes(outside)
+        + b"\n\n"
+    )
+    (folder / "detached.nrrd").write_bytes(detached)
+    (folder / "empty.json").write_text('{"markups": []}')
+    for message, request in {
+        "has no image": lambda: client.infer("vessels", str(outside), {}),
+        "has no image ": lambda: client.infer("vessels", EN_FACE, {"image": str(outside)}),
+        "its projection": lambda: client.infer("vessels", VOLUME, {}),
+        "but its image is": lambda: client.save_label("blank", str(outside)),
+        "points to another file": lambda: client.save_label(EN_FACE, str(folder / "detached.nrrd")),
+        "no placed box": lambda: client.save_label(VOLUME, str(folder / "empty.json")),
+        "the tag": lambda: client.save_label(EN_FACE, str(outside), tag="../../.."),
+        "plain file name": lambda: client.upload_image(str(outside), "../../mask"),
+        "already has": lambda: client.upload_image(str(outside), "blank"),
+        "not served": lambda: client.wsi_infer("vessels", str(outside)),
+    }.items():
+        with pytest.raises(client_module.MONAILabelClientException) as refusal:
+            request()
+        assert message in refusal.value.msg
+    assert outside.read_bytes() == before
+    with httpx.Client(base_url=url, trust_env=False) as web:
+        assert web.get("/datastore/image", params={"image": str(outside)}).status_code == 404
+        for headers in [
+            {"Origin": "http://other.test"},
+            {"Origin": "null"},
+            {"Host": "other.test"},
+            {"Sec-Fetch-Site": "cross-site"},
+        ]:
+            assert web.get("/info/", headers=headers).status_code == 403
+        assert web.get("/info/", headers={"Origin": "http://viewer.test"}).status_code == 200
+
+
+def test_infer_correct_train_restart_and_read_back(studies, tmp_path, octa):
+    with server(studies, "--allow-origin", "http://viewer.test/") as client:
+        assert [model["type"] for model in client.info()["models"].values()] == ["segmentation", "detection"]
+        doubt = {name: client.infer("vessels", name, {})[1]["uncertainty"] for name in ("blank", EN_FACE)}
+        assert client.next_sample("least_certain", {})["id"] == max(doubt, key=doubt.get)
+        assert client.next_sample("without_boxes", {})["id"] == VOLUME
+        mask = correct_mask(client, tmp_path)
+        boxes = {image: correct_boxes(client, image, tmp_path) for image in (VOLUME, EN_FACE)}
+        assert 50 in boxes[VOLUME][1]["bscans"]
+        check_refusals(client, tmp_path)
+        client.train_start("vessels", {"max_epochs": 1, "steps": 3, "batch_size": 2})
+        wait(lambda: client.train_status()["status"] in ("DONE", "ERROR"))
+        assert client.train_status()["status"] == "DONE", client.train_status()["details"]
+
+    with server(studies) as client:
+        np.testing.assert_array_equal(voxels(client.download_label(EN_FACE, "final")), mask)
+        for image, tag in [(VOLUME, "final"), (VOLUME, "boxes"), (EN_FACE, "boxes")]:
+            stored = json.loads(Path(client.download_label(image, tag)).read_text())["markups"]
+            np.testing.assert_allclose([box["center"] for box in stored], boxes[image][0])
+        trained = load_model(studies / "monai-label/model")
+        assert (
+            client.info()["train_stats"]["vessels"]["best_metric"] == trained.card["provenance"]["best_score"]
+        )
+        assert client.infer("vessels", EN_FACE, {})[1]["model"] == {
+            "sha256": trained.sha256,
+            "retrained": True,
+        }
+        assert client.next_sample("least_certain", {})["id"] == "blank"
+        assert client.next_sample("without_boxes", {}) == {}
+        assert client.upload_image(str(tmp_path / "mask.nii.gz"), "new") == {"image": "new"}
+        assert client.datastore()["objects"].keys() == {"blank", "new", VOLUME, EN_FACE}
+
+    scores = evaluate(studies / f"{VOLUME}.tif", rois=studies, mask=studies)["scores"]["input"]
+    assert scores["normal"]["cnr"] > 10 and scores["corrupted"]["rois"] > 0 and scores["all"]["dice"] > 0.4
+    final = studies / "monai-label/labels/final" / f"{EN_FACE}.nii.gz"
+    assert (
+        octa("vessels", studies / f"{VOLUME}.tif", "--mask", final, "--output", tmp_path / "numbers")[0] == 0
+    )
+    assert (
+        octa(
+            "train",
+            "vessels",
+            studies,
+            "--output",
+            tmp_path / "model",
+            "--epochs",
+            1,
+            "--steps",
+            1,
+            "--batch-size",
+            1,
+        )[0]
+        == 0
+    )
+
+
+def test_a_busy_port_is_one_line(studies, octa):
+    with socket.create_server(("127.0.0.1", 0)) as taken:
+        status, _, error = octa("label", studies, "--port", taken.getsockname()[1])
+    assert status == 1 and "choose another --port" in error
