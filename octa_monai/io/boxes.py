@@ -21,6 +21,7 @@ from octa_monai.metrics.boxes import Box
 
 READERS = {".xml": read_voc, ".roi": read_imagej, ".zip": read_imagej, ".json": read_markups}
 GROUP_FOLDER = re.compile(r"(?:(.*)_)?(normal|corrupted)", re.IGNORECASE)
+VOC_FILE = re.compile(r"(.*)_\d+\.xml", re.IGNORECASE)
 MAX_BYTES = 2**26
 
 
@@ -61,22 +62,26 @@ def _box_files(path: Path, names: list[str]) -> list[Path]:
     if not path.is_dir():
         return [path]
     path = next((entry for entry in visible(path) if entry.name.lower() == "rois" and entry.is_dir()), path)
-    entries = [entry for folder in _group_folders(path, names) or [path] for entry in visible(folder)]
-    return natsorted(entry for entry in entries if entry.suffix.lower() in READERS and entry.is_file())
+    groups = [entry for entry in visible(path) if entry.is_dir() and GROUP_FOLDER.fullmatch(entry.name)]
+    entries = [
+        entry for folder in _of_one_volume(groups, GROUP_FOLDER, names) or [path] for entry in visible(folder)
+    ]
+    files = [entry for entry in entries if entry.suffix.lower() in READERS and entry.is_file()]
+    return natsorted(files if groups else _of_one_volume(files, VOC_FILE, names))
 
 
-def _group_folders(path: Path, names: list[str]) -> list[Path]:
-    """The `<volume>_normal` and `<volume>_corrupted` folders of the one volume meant."""
+def _of_one_volume(entries: list[Path], pattern: re.Pattern[str], names: list[str]) -> list[Path]:
+    """Where the entries' names speak of several volumes, those of the one meant."""
     by_volume: dict[str, list[Path]] = {}
-    for entry in visible(path):
-        if entry.is_dir() and (match := GROUP_FOLDER.fullmatch(entry.name)):
+    for entry in entries:
+        if match := pattern.fullmatch(entry.name):
             by_volume.setdefault((match[1] or "").lower(), []).append(entry)
     if len(by_volume) <= 1:
-        return next(iter(by_volume.values()), [])
+        return entries
     for name in names:
         if name.lower() in by_volume:
             return by_volume[name.lower()]
     raise OctaError(
-        f"{path} has boxes for {', '.join(natsorted(by_volume))}, but none for {names[0]}; "
+        f"{entries[0].parent} has boxes for {', '.join(natsorted(by_volume))}, but none for {names[0]}; "
         "say which volume this is with --raw"
     )

@@ -28,19 +28,20 @@ def read_markups(path: Path, volume: Volume) -> Iterator[Drawn]:
     if not isinstance(content, dict) or not isinstance(content.get("markups"), list):
         raise OctaError(f'{path} is not a 3D Slicer markups file: it has no "markups" list')
     grid = content.get("octaGrid") or _grid(volume)
-    if tuple(grid["shape"]) != volume.shape:
+    affine = np.asarray_chkfinite(grid["ijkToLps"], float)
+    if tuple(map(int, grid["shape"])) != volume.shape:
         raise OctaError(
             f"{path} was drawn on a {by(grid['shape'])} volume, but this one is {by(volume.shape)}"
         )
     for number, markup in enumerate(content["markups"], start=1):
         # Slicer also submits the boxes that its tools keep at hand, never placed.
-        if str(markup.get("type")).upper() != "ROI" or np.count_nonzero(markup.get("size", [])) < 2:
+        if "roi" not in str(markup.get("type")).lower() or np.count_nonzero(markup.get("size", [])) < 2:
             continue
         where = f"{path}, box {number}"
         point = (markup.get("controlPoints") or [{}])[0]
         # Slicer saves a point's label but not its box's name, and a lone box under that name.
         names = [point.get("label"), markup.get("name"), path.stem if len(content["markups"]) == 1 else None]
-        start, stop = _voxels({"center": point.get("position"), **markup}, np.array(grid["ijkToLps"]), where)
+        start, stop = _voxels({"center": point.get("position"), **markup}, affine, where)
         yield Drawn(where, kind_of(names, where), grid["axes"], start, stop)
 
 

@@ -54,7 +54,7 @@ def import_image(volume: Volume, folder: Path, name: str) -> None:
     if len(volume) > 1:
         write_volume(en_face, view.image[None], spacing=view.spacing, overwrite=True)
     whole = volume.dtype.kind in "ui"
-    layout = {
+    layout: dict[str, Any] = {
         "shape": volume.shape,
         "dtype": volume.dtype if whole else np.float32,
         "spacing": volume.spacing,

@@ -1,6 +1,7 @@
 """Retrain the segmenter on a study's corrected masks."""
 
 import json
+import logging
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
@@ -26,6 +27,8 @@ class StudyModel:
     def __init__(self, folder: str, *, start: str | None) -> None:
         self.folder, self.start = Path(folder, "model"), start
         load_segmenter(start)
+        if self.trained:
+            logging.getLogger(__name__).info("Proposing with the retrained segmenter in %s", self.folder)
 
     @property
     def trained(self) -> bool:

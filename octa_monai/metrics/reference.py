@@ -37,7 +37,7 @@ def reference_scores(
 
 def _score(image: np.ndarray, reference: np.ndarray, data_range: float) -> tuple[float, ...]:
     return (
-        np.count_nonzero(np.isfinite(image) & np.isfinite(reference)),
+        float(np.count_nonzero(np.isfinite(image) & np.isfinite(reference))),
         psnr(image, reference, data_range=data_range),
         ssim(image, reference, data_range=data_range),
         defined_mean(region_scores(image, reference_regions(reference))[:, 0]),

@@ -8,6 +8,7 @@ from PIL import Image, ImageDraw, ImageFont
 
 from octa_monai.io import Volume, atomic_path
 from octa_monai.metrics.protocols import spread
+from octa_monai.report.page import format_number
 from octa_monai.report.pictures import GAMMA, STATE_COLOURS, Window, scale_bar_length, shared_windows
 from octa_monai.report.survey import Survey, survey_volumes
 
@@ -72,7 +73,7 @@ def _row(
         pen.text((left, CAPTION - 8), f"{name}: {title}", INK, anchor="ls")
         pen.text(
             (left + PANEL, CAPTION - 8),
-            f"grey {window.black:.4g} to {window.white:.4g}, gamma {GAMMA}",
+            f"grey {format_number(window.black)} to {format_number(window.white)}, gamma {GAMMA}",
             "#98a0ad",
             anchor="rs",
         )

@@ -12,7 +12,7 @@ SOAD = (
 ICENET = 'Zeng et al., "Intra- and Cross-View Enhancement for OCTA Imaging"'
 
 
-def methods_paragraph(record: Mapping[str, Any], survey: Survey) -> str:
+def methods_paragraph(record: Mapping[str, Any], survey: Survey, *, segmented: bool) -> str:
     versions = record["versions"]
     sentences = [
         f"The data were processed with octa-monai {versions['octa-monai']} (MONAI {versions['monai']}).",
@@ -24,18 +24,19 @@ def methods_paragraph(record: Mapping[str, Any], survey: Survey) -> str:
             f"Of {len(survey.raw.mean)} B-scans, {len(survey.flagged)} were flagged for bulk motion"
             + (f"; {lost} of them could not be recovered and were left out of all measures." if lost else ".")
         )
+    if segmented:
+        sentences.append("Vessels were segmented by a U-Net on the maximum projection of the whole depth.")
     sentences.append(
-        "Vessels were segmented by a U-Net on the maximum projection of the whole depth. Contrast-to-noise "
-        "and mean-to-standard-deviation ratios were measured in boxes placed automatically on the raw volume."
+        "Contrast-to-noise and mean-to-standard-deviation ratios were measured in boxes placed "
+        "automatically on the raw volume."
     )
     return " ".join(sentences)
 
 
 def _processing(record: Mapping[str, Any]) -> str:
+    own = record.get("methods")
     if record["command"] == "reconstruct":
-        own = record.get("methods", "The angiogram was reconstructed from repeated B-scans.")
-        return f"{own} The network follows {ICENET}."
+        return f"{own or 'The angiogram was reconstructed with ICENet.'} The network follows {ICENET}."
     preset = record.get("settings", {}).get("preset")
-    own = "The volume was denoised by blind-slice self-supervised learning"
-    own += f" (preset {preset})." if preset else "."
-    return f"{record.get('methods', own)} The method follows SOAD ({SOAD})."
+    how = "blind-slice self-supervised learning" + (f" (preset {preset})" if preset else "")
+    return own or f"The volume was denoised by {how}, after SOAD ({SOAD})."

@@ -39,6 +39,7 @@ def write_volume_report(
         draw_comparison(picture, survey)
     record = plain({"command": "denoise", **record, "versions": versions()})
     rest = {key: value for key, value in record.items() if key not in SHOWN_ELSEWHERE}
+    vessels = vessel_table(survey)
     write_page(
         path,
         "volume_report.html",
@@ -53,9 +54,9 @@ def write_volume_report(
         removed=views.removed_view(survey),
         browser=views.browser_view(survey),
         chart=views.brightness_chart(survey),
-        vessels=vessel_table(survey),
+        vessels=vessels,
         quality=quality_rows(raw, processed, survey),
-        methods=methods_paragraph(record, survey),
+        methods=methods_paragraph(record, survey, segmented=bool(vessels["rows"])),
         settings=[*_flatten(record.get("settings", {})), *_flatten(rest)],
     )
 
@@ -82,4 +83,6 @@ def _flatten(settings: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[st
 
 
 def _text(value: object) -> str:
+    if isinstance(value, bool):
+        return "yes" if value else "no"
     return Path(value).name if isinstance(value, str) and Path(value).is_absolute() else format_number(value)

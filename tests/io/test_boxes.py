@@ -94,6 +94,12 @@ def test_a_faulty_file_names_its_cause(tmp_path, name, text, message):
         read_boxes(write(tmp_path / name, text), blank())
 
 
+def test_one_folder_for_several_volumes_is_never_pooled(tmp_path):
+    for name in ("left_3.xml", "right_4.xml"):
+        write(tmp_path / name, voc())
+    assert read_boxes(tmp_path, blank(), names=["Left"]).boxes == BOXES
+
+
 def test_an_imagej_set_zipped_on_a_mac(tmp_path):
     with zipfile.ZipFile(tmp_path / "RoiSet.ZIP", "w") as archive:
         for box in BOXES:

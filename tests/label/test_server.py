@@ -11,6 +11,7 @@ from pathlib import Path
 
 import nibabel
 import numpy as np
+import psutil
 import pytest
 
 from octa_monai import evaluate
@@ -32,8 +33,10 @@ def server(studies, *flags):
             yield client_module.MONAILabelClient(
                 re.search(r"http://127.0.0.1:\d+", log.read_text())[0], studies.parent
             )
+            children = psutil.Process(process.pid).children(recursive=True)
         finally:
             process.terminate()
+    assert not psutil.wait_procs(children, timeout=60)[1]
 
 
 def wait(condition):
@@ -139,6 +142,10 @@ def test_infer_correct_train_restart_and_read_back(studies, tmp_path, octa):
         assert client.next_sample("without_boxes", {}) == {}
         assert client.upload_image(str(tmp_path / "mask.nii.gz"), "new") == {"image": "new"}
         assert client.datastore()["objects"].keys() == {"blank", "new", VOLUME, EN_FACE}
+        # Stopping the server stops a training too, and the model in use survives.
+        client.train_start("vessels", {})
+        wait(lambda: client.train_status(check_if_running=True))
+    assert load_model(studies / "monai-label/model").sha256 == trained.sha256
 
     scores = evaluate(studies / f"{VOLUME}.tif", rois=studies, mask=studies)["scores"]["input"]
     assert scores["normal"]["cnr"] > 10 and scores["corrupted"]["rois"] > 0 and scores["all"]["dice"] > 0.4

@@ -71,6 +71,13 @@ def test_nothing_is_proposed_on_nothing(image):
     assert propose_boxes(image) == []
 
 
+def test_a_strip_that_grazes_a_vessel_or_holds_none_gets_no_roi():
+    image = np.random.default_rng(0).normal(20, 4, (96, 180))
+    image[40:50, 10:21] += 80
+    [roi] = [box for box in propose_boxes(image) if box.kind == "roi"]
+    assert image[roi.window].min() > 70
+
+
 def test_reference_regions_are_the_vessels_and_the_dark_tissue():
     image, vessels = scene(0)
     regions = reference_regions(image[24:])[0]
