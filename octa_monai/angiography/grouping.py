@@ -13,6 +13,11 @@ def adjacent_correlations(frames: Sequence[np.ndarray]) -> np.ndarray:
     return np.array([first.match(second).correlation for first, second in pairwise(map(Speckle, frames))])
 
 
+def middle(values: np.ndarray) -> float:
+    """The lower median. NumPy's own takes as long to import as OMAG of a small scan takes to run."""
+    return float(np.sort(values)[(len(values) - 1) // 2])
+
+
 def find_period(correlations: np.ndarray, *, first: int = 0) -> int | None:
     """The number of frames at a position, if the correlation drops after every so many and nowhere else.
 

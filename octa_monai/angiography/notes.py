@@ -6,6 +6,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from octa_monai.angiography.grouping import middle
+
 log = logging.getLogger(__name__)
 
 
@@ -26,7 +28,7 @@ def summarise(notes: Mapping[int, Note]) -> dict[str, Any]:
     unrecovered = [
         position
         for index, position in enumerate(positions)
-        if correlations[index] < 0.4 * np.median(correlations[max(index - 10, 0) : index + 11])
+        if correlations[index] < 0.4 * middle(correlations[max(index - 10, 0) : index + 11])
     ]
     left_out = {
         position: list(notes[position].left_out) for position in positions if notes[position].left_out

@@ -38,6 +38,7 @@ def reconstruct(
     seed: int | None = None,
     device: str | None = None,
     progress: bool = True,
+    report: bool = True,
     unchecked: bool = False,
     overwrite: bool = False,
     **reading: Any,
@@ -54,6 +55,7 @@ def reconstruct(
         noise_floor: the mean amplitude of noise, for the decorrelation methods' mask; 0 masks nothing.
         model: a model folder. Without one ICENet is fitted to `source`, or with `fit=False` runs as shipped.
         epochs, steps, batch_size, start, seed: of that fit.
+        report: write a picture and a page that compare ICENet's result with OMAG.
 
     Returns:
         The (position, depth, A-line) array if there is no `output`, or else the path or paths written.
@@ -70,7 +72,7 @@ def reconstruct(
         from octa_monai.api.reconstruct_icenet import Reconstructor
 
         running = {"device": device, "progress": progress, "checked": not unchecked, "overwrite": overwrite}
-        make = Reconstructor(model=model, preset=preset, fit=fit, fitting=fitting, **running)
+        make = Reconstructor(model=model, preset=preset, fit=fit, fitting=fitting, report=report, **running)
     else:
         _refuse_unused(method, model=model, preset=preset, **fitting | {"seed": None})
         make = partial(_classical, method=method, noise_floor=noise_floor, overwrite=overwrite)

@@ -17,7 +17,7 @@ from octa_monai.engines.repeat_inference import AngiogramSink
 from octa_monai.engines.repeat_scan import RepeatScan
 from octa_monai.engines.streaming import LevelError
 from octa_monai.errors import OctaError, check_choice
-from octa_monai.io import open_volume
+from octa_monai.io import open_volume, write_record
 from octa_monai.io.atomic import PathLike
 from octa_monai.io.models import SHIPPED, Model, load_model
 
@@ -40,6 +40,7 @@ class Reconstructor:
         fitting: dict[str, Any],
         device: str | None,
         progress: bool,
+        report: bool,
         checked: bool,
         overwrite: bool,
     ) -> None:
@@ -56,7 +57,7 @@ class Reconstructor:
                 f"--{unused[0].replace('_', '-')} is for fitting, which --model and --no-fit skip"
             )
         self.preset, self.fit, self.fitting = preset or "fast", fit, fitting
-        self.checked, self.overwrite = checked, overwrite
+        self.checked, self.overwrite, self.report = checked, overwrite, report
         self.running = {"device_name": device, "progress": progress}
         distributed.join(distributed.choose_device(device))
 
@@ -68,14 +69,20 @@ class Reconstructor:
             staged(output, overwrite=self.overwrite, inputs=inputs, dtype=np.float32, also=also) as result,
             TemporaryDirectory() as scratch,
         ):
-            model = self.given or (fits and self._fit(scan, companion(result, ".model"))) or _shipped()
-            paths = (None, None) if output is None else (result, Path(scratch) / "omag.npy")
-            sink, record = self._run(scan, model, *paths)
+            fitted = self._fit(scan, companion(result, ".model")) if fits else None
+            model = self.given or fitted or load_model(SHIPPED / "icenet")
+            plain = Path(scratch) / "omag.npy" if output is not None and self.report else None
+            sink, record = self._run(scan, model, None if output is None else result, plain)
+            record["settings"] |= {
+                "fitted_to_input": fitted is not None,
+                "checked": self.checked,
+                **self.fitting,
+            }
             if distributed.rank() == 0:
                 announce(record)
             if output is None:
                 return distributed.on_first_rank(lambda: sink.array)
-            distributed.on_first_rank(lambda: describe(result, raw=_omag(paths[1], scan), record=record))
+            distributed.on_first_rank(_describe, result, plain, scan, record)
         return Path(output)
 
     def _fit(self, scan: RepeatScan, folder: Path) -> Model | None:
@@ -115,9 +122,8 @@ class Reconstructor:
         return sink, record
 
 
-def _shipped() -> Model:
-    return load_model(SHIPPED / "icenet")
-
-
-def _omag(path: Path | None, scan: RepeatScan) -> Any:
-    return open_volume(path, spacing=scan.stored.spacing)
+def _describe(result: Path, plain: Path | None, scan: RepeatScan, record: dict[str, Any]) -> None:
+    if plain is None:
+        write_record(result, record)
+    else:
+        describe(result, raw=open_volume(plain, spacing=scan.stored.spacing), record=record)

@@ -30,6 +30,9 @@ def add_arguments(parser: ArgumentParser) -> None:
         metavar="AMPLITUDE",
         help="the mean linear amplitude of noise, for the decorrelation methods' mask (default: measured)",
     )
+    parser.add_argument(
+        "--no-report", dest="report", action="store_false", help="write no picture and no page"
+    )
     add_preset(parser)
     _add_layout(parser)
     add_fitting(parser)

@@ -129,7 +129,7 @@ class RepeatBatches(SeededBatches):
         seed: int = 0,
         held_out: bool = False,
         rehearsal: SeededBatches | None = None,
-        rehearse_every: int = 2,
+        rehearse_every: int = 8,
     ) -> None:
         self.pool, self.positions = pool, pool.held_out if held_out else pool.training
         super().__init__(steps=-(-len(self.positions) // batch_size) if steps is None else steps, seed=seed)

@@ -131,8 +131,7 @@ class AngiogramSink:
         notes = {index: note for part in distributed.gather(self.scan.notes) for index, note in part.items()}
         record = self.scan.record(method) | summarise(notes) | {"check": self.check.figures()}
         if model is not None:
-            origin = model.card.get("provenance")
-            record["model"] = {"sha256": model.sha256, "preset": model.preset, "provenance": origin}
+            record["model"] = model.describe()
         return record
 
 

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from octa_monai.angiography.grouping import adjacent_correlations, brightest_window, find_period
+from octa_monai.angiography.grouping import adjacent_correlations, brightest_window, find_period, middle
 from octa_monai.angiography.intensity import check_scale, fill_missing, to_amplitude
 from octa_monai.angiography.notes import Note
 from octa_monai.angiography.registration import register
@@ -156,4 +156,4 @@ class RepeatScan:
             frames = self.linear(flat[len(self) // 2 :: len(self)][(slice(4), *where[1:])])[0]
         else:
             frames = sample[:5, 0]
-        return float(np.median(adjacent_correlations(list(frames)))) if len(frames) > 1 else 0.0
+        return middle(adjacent_correlations(list(frames))) if len(frames) > 1 else 0.0

@@ -8,6 +8,8 @@ from monai.transforms import MapTransform, Transform
 from torch import Tensor
 from torch.nn import functional as F
 
+from octa_monai.errors import OctaError
+
 
 def partition(images: Tensor, size: int) -> Tensor:
     """(batch, channel, H, W) to (batch, block, channel, size, size), row by row; edges repeat to fill."""
@@ -43,7 +45,7 @@ def match_blocks(blocks: Tensor, count: int) -> tuple[Tensor, Tensor]:
         gradient; the differences do.
     """
     if blocks.shape[1] <= count:
-        raise ValueError(f"matching {count} blocks needs an image of more, not of {blocks.shape[1]}")
+        raise OctaError(f"matching {count} blocks needs an image of more, not of {blocks.shape[1]}")
     centred = (blocks - blocks.mean(dim=1, keepdim=True)).detach()
     ranking = centred.square().sum(dim=2)[:, None] - 2 * centred @ centred.transpose(1, 2)
     order = torch.arange(blocks.shape[1], device=blocks.device)

@@ -1,0 +1,116 @@
+"""The simulated figures of docs/reconstruct.md: `python benchmarks/reconstruct_quality.py TABLE`.
+
+The seeds here were used neither for the shipped weights nor to choose a setting.
+"""
+
+import sys
+from dataclasses import replace
+from tempfile import TemporaryDirectory
+from typing import Any
+
+import numpy as np
+from scipy import ndimage
+
+from octa_monai.api.reconstruct import reconstruct
+from octa_monai.api.train_icenet import train_icenet
+from octa_monai.metrics.fidelity import psnr
+from octa_monai.simulation.anatomy import make_anatomy
+from octa_monai.simulation.repeats import (
+    RepeatScanner,
+    SimulatedRepeats,
+    random_anatomy,
+    random_repeat_scanner,
+    scan_repeats,
+)
+
+SEED = 31_000
+SHIPPED: dict[str, Any] = {"fit": False, "progress": False}
+
+
+def score(flow: np.ndarray, truth: np.ndarray) -> float:
+    return psnr(flow, truth, data_range=float(truth.max()))
+
+
+def vessel_gain(flow: np.ndarray, truth: np.ndarray) -> float:
+    vessels = truth > 0.25 * truth.max()
+    return float(flow[vessels].mean() / truth[vessels].mean())
+
+
+def best_blur(frames: np.ndarray, truth: np.ndarray) -> float:
+    """The score of OMAG under the Gaussian that the truth would choose, for each axis on its own."""
+    plain, widths = reconstruct(frames, method="omag"), (0.7, 1, 1.4, 2, 2.8, 4)
+    return max(score(ndimage.gaussian_filter(plain, (0, y, x)), truth) for y in widths for x in widths)
+
+
+def unseen_scan(number: int, positions: int, repeats: int = 4) -> SimulatedRepeats:
+    rng = np.random.default_rng([SEED, number])
+    anatomy = random_anatomy(rng, (positions, 160, 256))
+    return scan_repeats(rng, anatomy, random_repeat_scanner(rng), repeats=repeats)
+
+
+def scanners() -> None:
+    """The shipped weights on twenty scanners, by the number of repeats."""
+    for repeats in (2, 3, 4, 8):
+        rows = []
+        for scan in (unseen_scan(number, 4, repeats) for number in range(20)):
+            flow = reconstruct(scan.frames, **SHIPPED)
+            rows.append(
+                (score(flow, scan.truth) - best_blur(scan.frames, scan.truth), vessel_gain(flow, scan.truth))
+            )
+        print(f"{repeats} repeats: least, mean and most of (dB over the best blur, vessel gain)")
+        print(np.round([np.min(rows, 0), np.mean(rows, 0), np.max(rows, 0)], 2).tolist())
+
+
+def fits() -> None:
+    """The default fit against the shipped weights, on the first four of those scanners."""
+    for number in range(4):
+        scan = unseen_scan(number, 24)
+        blur = best_blur(scan.frames, scan.truth)
+        for fit in (False, True):
+            flow = reconstruct(scan.frames, fit=fit, progress=False)
+            gain = vessel_gain(flow, scan.truth)
+            print(
+                f"scanner {number}, fit {fit}: {score(flow, scan.truth) - blur:+.2f} dB, vessel gain {gain:.3f}"
+            )
+
+
+def motion() -> None:
+    """Shifts of up to 3 pixels, scored 6 pixels inside the border."""
+    anatomy = make_anatomy(np.random.default_rng(SEED), (8, 160, 256))
+    for grain in (0.6, 1.0):
+        scanner = RepeatScanner(grain=(grain, grain), noise_grain=(grain, 0))
+        still, moved = (
+            scan_repeats(np.random.default_rng(SEED), anatomy, replace(scanner, motion=limit))
+            for limit in (0, 3)
+        )
+        steps = np.random.default_rng(SEED).integers(-3, 4, (4, 2)) * [[0], [1], [1], [1]]
+        whole = np.stack([np.roll(still.frames[:, n], step, (1, 2)) for n, step in enumerate(steps)], axis=1)
+        cases = {
+            "still, not registered": (still.frames, False, still),
+            "still": (still.frames, True, still),
+            "whole pixels": (whole, True, still),
+            "fractions": (moved.frames, True, moved),
+            "fractions, complex": (moved.field, True, moved),
+            "fractions, not registered": (moved.frames, False, moved),
+        }
+        for name, (frames, register, scan) in cases.items():
+            flow = reconstruct(frames, register=register, unchecked=not register, **SHIPPED)
+            print(f"grain {grain}, {name}: {score(flow[:, 6:-6, 6:-6], scan.truth[:, 6:-6, 6:-6]):.2f} dB")
+
+
+def ablation() -> None:
+    """IVE and CVM in the preset fast, each trained for 300 steps on long acquisitions of one scanner."""
+    rng, scanner = np.random.default_rng(SEED), RepeatScanner()
+    data, test = (
+        scan_repeats(rng, make_anatomy(rng, (count, 128, 192), spacing=(20, 3, 3)), scanner, repeats=repeats)
+        for count, repeats in ((16, 60), (12, 4))
+    )
+    for parts in ({}, {"cvm": True}, {"ive": True}):
+        with TemporaryDirectory() as folder:
+            train_icenet(data.frames, folder, epochs=1, steps=300, batch_size=8, progress=False, **parts)
+            flow = reconstruct(test.frames, model=folder, progress=False)
+        print(f"{parts}: {score(flow, test.truth):.2f} dB")
+
+
+if __name__ == "__main__":
+    {table.__name__: table for table in (scanners, fits, motion, ablation)}[sys.argv[1]]()
