@@ -1,6 +1,6 @@
 """Run the packaged bundle configs, handing them objects and never config text."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -11,6 +11,7 @@ from octa_monai.engines import distributed
 from octa_monai.errors import OctaError, check_choice, did_you_mean
 
 PRESETS = ("fast", "paper")
+_LEAST = {"epochs": 1, "steps": 1, "batch_size": 1, "seed": 0}
 _PACKAGE = Path(__file__).parent
 # A wheel holds the bundles inside the package, and a checkout beside it.
 BUNDLES = _PACKAGE / "bundles" if (_PACKAGE / "bundles").is_dir() else _PACKAGE.parent / "bundles"
@@ -27,6 +28,12 @@ def config_files(bundle: str, workflow: str, preset: str) -> list[Path]:
     return [BUNDLES / bundle / "configs" / f"{name}.json" for name in names]
 
 
+def check_counts(settings: Mapping[str, Any]) -> None:
+    for name, least in _LEAST.items():
+        if settings.get(name, least) < least:
+            raise OctaError(f"--{name.replace('_', '-')} is {settings[name]}, but must be at least {least}")
+
+
 def run_config(files: Sequence[Path], *wanted: str, **overrides: Any) -> list[Any]:
     """Do what `python -m monai.bundle run` does, and return the entries named in `wanted`.
 
@@ -34,6 +41,7 @@ def run_config(files: Sequence[Path], *wanted: str, **overrides: Any) -> list[An
     as objects, because MONAI would evaluate a path that starts with `$` and rewrite one with `#`.
     """
     given = {name: value for name, value in overrides.items() if value is not None}
+    check_counts(given)
     parser = ConfigParser(globals={"given": given})
     parser.read_config([str(file) for file in files])
     for name in given:

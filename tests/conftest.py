@@ -1,8 +1,16 @@
+import json
+import re
+import zlib
 from pathlib import Path
 
+import numpy as np
 import pytest
 
+import octa_monai
+from octa_monai.api.simulate import simulate
 from octa_monai.cli import main
+
+FIXTURES = Path(__file__).parent / "fixtures"
 
 
 def pytest_addoption(parser):
@@ -35,3 +43,34 @@ def octa(capsys):
         return status, *capsys.readouterr()
 
     return run
+
+
+@pytest.fixture(scope="session")
+def cortex():
+    """A small simulated flow volume, with its truth and its three corrupted B-scans."""
+    return simulate(shape=(40, 64, 96), motion=0.075, seed=5)
+
+
+@pytest.fixture(scope="session")
+def shipped():
+    """The starting weights of the denoiser, which spare a test the fit."""
+    return Path(octa_monai.__file__).parent / "weights" / "soad"
+
+
+@pytest.fixture(scope="session")
+def authors_checkpoint(tmp_path_factory):
+    """A file laid out as the SOAD authors' `ckpt.pth`, holding the weights behind `soad_parity.npz`."""
+    import torch
+
+    state = {}
+    for name, shape in json.loads((FIXTURES / "soad_layout.json").read_text()).items():
+        tied = re.sub(r"(?<=res_block\.)\d+", "0", name)
+        normal = np.random.RandomState(zlib.crc32(tied.encode())).standard_normal(shape)
+        if len(shape) > 1:
+            values = normal / np.sqrt(np.prod(shape[1:]))
+        else:
+            values = np.exp(normal / 10) if name.endswith(("weight", "running_var")) else normal / 10
+        state[name] = torch.tensor(0) if "num_batches" in name else torch.tensor(values).float()
+    path = tmp_path_factory.mktemp("authors") / "ckpt.pth"
+    torch.save(state, path)
+    return path

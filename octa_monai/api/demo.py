@@ -11,6 +11,7 @@ from octa_monai.api.simulate import simulate
 from octa_monai.io import check_output, open_volume
 from octa_monai.io.study import read_record
 from octa_monai.metrics.fidelity import psnr
+from octa_monai.report.methods import ICENET, SOAD
 from octa_monai.report.volume_report import write_volume_report
 
 log = logging.getLogger(__name__)
@@ -39,13 +40,17 @@ def demo(
     truth = simulate(folder, shape=shape, repeats=4, seed=3, overwrite=overwrite).truth
     log.info("2/3 Making the angiogram with ICENet")
     reconstruct(scan, omag, repeats=4, method="omag", overwrite=overwrite)
-    reconstruct(scan, flow, repeats=4, **fitting)
+    reconstruct(scan, flow, repeats=4, report=False, **fitting)
     log.info("3/3 Removing speckle and motion stripes with SOAD")
-    denoise(flow, clean, **fitting)
-    methods = "Simulated repeats were made into an angiogram with ICENet, then denoised and repaired with SOAD."
+    denoise(flow, clean, report=False, **fitting)
+    methods = f"Simulated repeats were made into an angiogram with ICENet ({ICENET}), then denoised with SOAD ({SOAD})."
     record = read_record(clean) | {"command": "demo", "input": omag.name, "methods": methods}
-    write_volume_report(report, raw=open_volume(omag), processed=open_volume(clean), record=record, picture=picture)
-    scores = [psnr(open_volume(path)[:], truth, data_range=float(truth.max())) for path in (omag, flow, clean)]
+    write_volume_report(
+        report, raw=open_volume(omag), processed=open_volume(clean), record=record, picture=picture
+    )
+    scores = [
+        psnr(open_volume(path)[:], truth, data_range=float(truth.max())) for path in (omag, flow, clean)
+    ]
     log.info("PSNR against the truth: OMAG %.1f dB, ICENet %.1f dB, then SOAD %.1f dB", *scores)
     log.info("The report is %s, and the before-and-after picture:", report)
     return picture

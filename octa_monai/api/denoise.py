@@ -9,7 +9,7 @@ from typing import Any
 
 from octa_monai.api.delivery import companion, describe, each_volume, staged
 from octa_monai.api.train_soad import train_soad
-from octa_monai.bundle import config_files, run_config
+from octa_monai.bundle import check_counts, config_files, run_config
 from octa_monai.denoising.motion import runs_of
 from octa_monai.engines import distributed
 from octa_monai.engines.denoised import DenoisedVolume
@@ -121,6 +121,7 @@ class _Job:
     reading: Mapping[str, Any]
 
     def __post_init__(self) -> None:
+        check_counts(self.fitting)
         if self.model and self.fitting:
             raise OctaError(
                 f"--{next(iter(self.fitting)).replace('_', '-')} is for fitting, which --model replaces"

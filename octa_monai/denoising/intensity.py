@@ -27,10 +27,10 @@ class Intensity:
             bscan = np.where(np.isnan(bscan) & (distance > _HOLE_REACH), self.floor, bscan[tuple(nearest)])
         return ((bscan - self.floor) / self.unit).astype(np.float32, copy=False)
 
-    def restore(self, estimate: np.ndarray, bscan: np.ndarray) -> np.ndarray:
-        """Back to stored units. The outlying voxels of `bscan` keep their values, and its holes stay dark."""
+    def restore(self, estimate: np.ndarray, bscan: np.ndarray | None) -> np.ndarray:
+        """Back to stored units. The outlying voxels of a sound `bscan` keep their values, and its holes stay dark."""
         result = estimate * self.unit + self.floor
-        if self._all_sound(bscan):
+        if bscan is None or self._all_sound(bscan):
             return result
         if np.isnan(bscan).any():
             result[ndimage.distance_transform_edt(np.isnan(bscan)) > _HOLE_REACH] = self.floor

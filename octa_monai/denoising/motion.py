@@ -31,7 +31,7 @@ def detect_motion(profiles: np.ndarray) -> np.ndarray:
         unit = baseline + 0.1 * levels.mean() + 1e-20
         change = (levels - baseline) / unit
         limit = np.maximum(deviations * _spread(levels / unit.mean(0), change, ~flagged), shares)
-        flagged = _abrupt_runs(levels, change / limit)
+        flagged = _abrupt_runs(change / limit, levels, limit * unit)
         if flagged.mean() > 0.6:  # no majority is left to say what normal is
             return np.zeros_like(flagged)
     return flagged
@@ -73,14 +73,18 @@ def _spread(levels: np.ndarray, change: np.ndarray, sound: np.ndarray) -> np.nda
     return np.maximum(np.quantile(np.abs(change[sound]), 0.5, axis=0) / 0.6745, steps)
 
 
-def _abrupt_runs(levels: np.ndarray, excess: np.ndarray) -> np.ndarray:
-    """Rows past their limit, less the runs that swell gradually, as a vessel along the B-scans does."""
+def _abrupt_runs(excess: np.ndarray, levels: np.ndarray, limits: np.ndarray) -> np.ndarray:
+    """Rows whose `excess` passes 1, less the runs that something other than motion explains."""
     flagged = (np.abs(excess) > 1).any(1)
     for run in runs_of(flagged):
         row, part = np.unravel_index(np.abs(excess[run]).argmax(), excess[run].shape)
         around = excess[max(run.start - 1, 0) : run.stop + 1, part]
+        # A vessel that runs along the B-scans swells gradually.
         gradual = np.abs(np.diff(around)).max(initial=0) < 0.6 * abs(excess[run][row, part])
+        # A step of brightness stays: the row on one side of it is no different.
+        sides = [side for side in (run.start - 1, run.stop) if 0 <= side < len(levels)]
+        step = (np.abs(levels[sides, part] - levels[run][row, part]) < limits[run][row, part] / 2).any()
         # A volume that fades at an end has simply left the tissue.
         dark_end = (run.start == 0 or run.stop == len(levels)) and (excess[run, 0] < 0).all()
-        flagged[run] = not (gradual or dark_end)
+        flagged[run] = not (gradual or step or dark_end)
     return flagged

@@ -40,21 +40,19 @@ class NoiseModel:
 
 
 def fit_noise(
-    rng: np.random.Generator, *, noisy: Tensor, blind: Tensor, clean: Tensor, signature: Tensor
+    rng: np.random.Generator, *, noisy: Tensor, blind: Tensor, clean: tuple[Tensor, Tensor], signature: Tensor
 ) -> NoiseModel:
     """Learn the distributions from `noisy` voxels and estimates that were `blind` to them.
 
-    The grain is then set so that `clean` tiles under this noise show the volume's own `signature`.
+    The grain is then set so that `clean` tiles (with their usable B-scans) show the volume's own
+    `signature` under this noise.
     """
     levels, table = _distributions(noisy.flatten().numpy(), blind.flatten().numpy())
-    wanted, usable = (
-        signature[: 3 * len(LAGS) : len(LAGS)].numpy(),
-        torch.ones(clean.shape[:2], dtype=torch.bool),
-    )
+    wanted, (scene, usable) = signature[: 3 * len(LAGS) : len(LAGS)].numpy(), clean
     likeness = wanted.clip(0, 0.97)
-    for _ in range(5):
+    for _ in range(4):
         model = NoiseModel(levels, table, _grain(likeness))
-        shown = noise_signature(model.corrupt(rng, clean), usable)[: 3 * len(LAGS) : len(LAGS)].numpy()
+        shown = noise_signature(model.corrupt(rng, scene), usable)[: 3 * len(LAGS) : len(LAGS)].numpy()
         likeness = (likeness + wanted - shown).clip(0, 0.97)
     return NoiseModel(levels, table, _grain(likeness))
 

@@ -43,6 +43,17 @@ class SeededBatches(ABC):
             yield _share(self.draw(np.random.default_rng([self.seed, self.step])))
 
 
+class FixedBatches(SeededBatches):
+    """The same batches each epoch."""
+
+    def __init__(self, batches: list[Batch]) -> None:
+        super().__init__(steps=len(batches))
+        self.batches = batches
+
+    def draw(self, rng: np.random.Generator) -> Batch:
+        return self.batches[self.step % self.steps]
+
+
 def _share(batch: Batch) -> Batch:
     ranks, size = distributed.world_size(), len(next(iter(batch.values())))
     if size % ranks:

@@ -65,11 +65,11 @@ class DenoisedVolume:
 
     def put(self, index: int, prediction: np.ndarray) -> None:
         self._copy_until(index)
-        intensity, stored = self.scan.intensity, self.scan.stored(index)
+        intensity, stored = self.scan.intensity, None if self.scan.flagged[index] else self.scan.stored(index)
         estimate = np.maximum(prediction[0], 0)
-        if not self.scan.flagged[index]:
+        if stored is not None:
             self.level.add(estimate, intensity.normalise(stored))
-        if self.scan.flagged[index] or not self.repair_only:
+        if stored is None or not self.repair_only:
             self._append(intensity.restore(estimate, stored), prediction[-1] * intensity.unit)
 
     def _copy_until(self, stop: int) -> None:

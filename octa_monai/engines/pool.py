@@ -107,5 +107,5 @@ class TilePool:
                 block[:, index - first] = torch.stack([self._crop(bscan, corner) for corner in corners])
                 shown[index - first] = True
             if start <= index < start + _CENTRES and not scan.flagged[index]:
-                role[index - first] = 2 if index % _HELD_OUT_EVERY == _HELD_OUT_EVERY // 2 + 1 else 1
+                role[index - first] = 2 if index % _HELD_OUT_EVERY == min(5, len(scan) - 2) else 1
         return shown, role

@@ -7,7 +7,7 @@ from dataclasses import replace
 import numpy as np
 
 from octa_monai.engines import distributed
-from octa_monai.engines.batches import Batch, SeededBatches
+from octa_monai.engines.batches import Batch, FixedBatches, SeededBatches
 from octa_monai.engines.pool import TilePool
 from octa_monai.engines.tiles import Tiles
 
@@ -41,23 +41,12 @@ class BlindSliceBatches(SeededBatches):
             self.turn, self.tiles = turn, self.pool.sample(turn)[0]
         return self._cut(rng, self.tiles, self.batch_size)
 
-    def held_out(self) -> "FixedBatches":
+    def held_out(self) -> FixedBatches:
         """Validation windows, whose targets are never trained on."""
         tiles, rng = replace(self.tiles, centres=self.spare_centres), np.random.default_rng([self.seed, 3])
         size = 4 * distributed.world_size()
-        count = min(64, len(tiles.centres))
+        count = min(64, len(tiles.centres), self.steps * self.batch_size)
         return FixedBatches([self._cut(rng, tiles, size) for _ in range(math.ceil(count / size))])
 
     def _cut(self, rng: np.random.Generator, tiles: Tiles, count: int) -> Batch:
         return self.transform(tiles.cut(rng, count, window=self.pool.window, patch=self.patch, mirror=False))
-
-
-class FixedBatches(SeededBatches):
-    """The same batches each epoch."""
-
-    def __init__(self, batches: list[Batch]) -> None:
-        super().__init__(steps=len(batches))
-        self.batches = batches
-
-    def draw(self, rng: np.random.Generator) -> Batch:
-        return self.batches[self.step % self.steps]

@@ -32,6 +32,11 @@ class Tiles:
             self, noisy=noisy, target=noisy if self.target is self.noisy else self.target.to(device)
         )
 
+    def by_volume(self, chosen: np.ndarray) -> list[np.ndarray]:
+        """The `chosen` tiles, grouped by their noise signature and so by their volume."""
+        labels = np.unique(self.noise[chosen].numpy(), axis=0, return_inverse=True)[1].ravel()
+        return [chosen[labels == label] for label in np.unique(labels)]
+
     def cut(
         self, rng: np.random.Generator, count: int, *, window: int, patch: int, mirror: bool = True
     ) -> Batch:
@@ -54,6 +59,11 @@ class Tiles:
             image, label = image.flip(3), label.flip(3)
         visible = self.usable[tile[:, None], slices].float()
         return {"image": image, "label": label, "visible": visible, "noise": self.noise[tile]}
+
+
+def hide_centre(visible: Tensor, gap: int | Tensor) -> Tensor:
+    """Hide the middle `gap` B-scans of (batch, window) masks. `gap` is odd or 0, or a column of such."""
+    return visible * (2 * (torch.arange(visible.shape[1]) - visible.shape[1] // 2).abs() >= gap)
 
 
 def hide_at_random(rng: np.random.Generator, visible: Tensor, *, blind_share: float) -> Tensor:

@@ -5,9 +5,10 @@ from typing import ClassVar
 
 import torch
 from torch import Tensor, nn
+from torch.nn import functional as F
 
 from octa_monai.denoising.noise import SIGNATURE_LENGTH
-from octa_monai.networks.compact import CompactUNet
+from octa_monai.networks.compact import CompactUNet, cropped
 
 
 class CompactSoad(nn.Module):
@@ -40,7 +41,11 @@ class CompactSoad(nn.Module):
         features = torch.bmm(root.transpose(1, 2), self._mixing(visible).transpose(1, 2))
         features = features.reshape(image.shape[0], image.shape[2], image.shape[3], -1).permute(0, 3, 1, 2)
         change = self.body(features, torch.cat([1 - visible, 3 * noise], 1))
-        estimate = 4 * features[:, -1:] + change[:, :1]
+        step = change[:, :1]
+        if not self.training:
+            limit = 2 * _disagreement(features)
+            step = step.clamp(-limit, limit)
+        estimate = 4 * features[:, -1:] + step
         spread = (0.2 * features[:, -1:] + change[:, 1:]).abs()
         error = spread * (2 * estimate.detach().abs() + spread)
         return torch.cat([estimate * estimate.abs(), error], 1)
@@ -54,3 +59,11 @@ class CompactSoad(nn.Module):
         base = visible[:, None] * torch.exp(-distance[self.window // 2])
         base = base / base.sum(2, keepdim=True).clamp(min=1e-12)
         return torch.cat([stand_in - base, base / 4], 1)
+
+
+def _disagreement(features: Tensor) -> Tensor:
+    """The most that any B-scan rises over the base, in blocks of 8x8. Where all agree, nothing may change."""
+    height, width = features.shape[2], features.shape[3]
+    blocks = F.max_pool2d(features, 9, stride=8, padding=4)[:, :-1].amax(1, keepdim=True).clamp(min=0)
+    blocks = F.pad(blocks, [0, 1, 0, 1])
+    return cropped(F.interpolate(F.max_pool2d(blocks, 2, stride=1), scale_factor=8.0), height, width)

@@ -74,7 +74,8 @@ class SoadNet(nn.Module):
 
     def __init__(self, non_local: bool = True) -> None:
         super().__init__()
-        self.non_local, self.window, self.mixed_precision = non_local, 7, True
+        self.non_local, self.window = non_local, 7
+        self.tuned = True  # channels last, and half precision on CUDA
         self.stem = _unit(3, 1, 16, 5)
         self.down1, self.down2 = _Down(16, 1, True), _Down(32, 2, False)
         self.down3, self.down4 = _Down(64, 3, True), _Down(128, 3, False)
@@ -97,12 +98,14 @@ class SoadNet(nn.Module):
             image = F.pad(image, [0, max(SMALLEST - width, 0), 0, max(SMALLEST - depth, 0)], "replicate")
         # Float16 resolves 8-bit values but its gradients underflow, so training takes bfloat16.
         half = torch.bfloat16 if self.training else torch.float16
-        with torch.autocast("cuda", half) if self.mixed_precision and image.is_cuda else nullcontext():
+        with torch.autocast("cuda", half) if self.tuned and image.is_cuda else nullcontext():
             features = self._features(image)
         return self.head(features.float())[:, :, :depth, :width]
 
     def _features(self, image: Tensor) -> Tensor:
-        level0 = self.stem(image.unsqueeze(1).contiguous(memory_format=torch.channels_last_3d)).relu_()
+        level0 = self.stem(image.unsqueeze(1)).relu_()
+        if self.tuned:
+            level0 = level0.contiguous(memory_format=torch.channels_last_3d)
         level1 = self.down1(level0)
         level2 = self.down2(level1)
         level3 = self.down3(level2)

@@ -72,11 +72,26 @@ def stray_tubes(rng: np.random.Generator, shape: tuple[int, ...], count: int) ->
         points, headings = wander(
             rng, starts, length=90, step=0.6, straightness=straightness, freedom=freedom
         )
-        radii = np.exp(rng.uniform(-0.1, 0.7, len(starts))).repeat(points.shape[1])
-        values = rng.uniform(0.3, 1, len(starts)).repeat(points.shape[1])
-        tubes = Tubes(points.reshape(-1, 3), headings.reshape(-1, 3), radii, values)
-        paint(canvas, tubes, spacing=(1, 1, 1), blur=(0, 0, 0), edge=2)
+        _paint_thin(rng, canvas, points, headings)
     return canvas
+
+
+def crossing_tubes(rng: np.random.Generator, shape: tuple[int, ...], count: int) -> np.ndarray:
+    """Like `stray_tubes`, but through all the B-scans, in each of which they are only a dot."""
+    canvas, starts = np.zeros(shape, np.float32), rng.random((count, 3)) * shape
+    starts[:, 0] = shape[0] / 2
+    course: dict = {"straightness": 300, "freedom": (0, 0.3, 0.4), "pull": (1, 0, 0)}
+    _paint_thin(rng, canvas, *wander(rng, starts, length=1.25 * shape[0], step=0.6, **course))
+    return canvas
+
+
+def _paint_thin(
+    rng: np.random.Generator, canvas: np.ndarray, points: np.ndarray, headings: np.ndarray
+) -> None:
+    count, steps = points.shape[:2]
+    radii, values = np.exp(rng.uniform(-0.1, 0.7, count)), rng.uniform(0.3, 1, count)
+    tubes = Tubes(points.reshape(-1, 3), headings.reshape(-1, 3), radii.repeat(steps), values.repeat(steps))
+    paint(canvas, tubes, spacing=(1, 1, 1), blur=(0, 0, 0), edge=2)
 
 
 def _stamp(

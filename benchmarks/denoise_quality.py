@@ -1,0 +1,154 @@
+"""The quality of `octa denoise` with default settings, on simulated scans that no weights were trained on.
+
+python benchmarks/denoise_quality.py scanners|clinic|runs|motion|speckle [--seed N] [--no-fit]
+"""
+
+import argparse
+from collections.abc import Iterator
+from dataclasses import replace
+
+import numpy as np
+from scipy import ndimage
+
+from octa_monai import denoise
+from octa_monai.bundle import config_files, run_config
+from octa_monai.denoising.motion import a_line_profile, detect_motion
+from octa_monai.engines.denoised import DenoisedVolume
+from octa_monai.engines.scans import FastSurveyor
+from octa_monai.io import open_volume
+from octa_monai.io.models import SHIPPED, load_model
+from octa_monai.metrics.fidelity import psnr
+from octa_monai.simulation.anatomy import make_anatomy
+from octa_monai.simulation.fields import correlated_noise
+from octa_monai.simulation.flow import Phantom, random_runs, random_scanner, scan_flow
+
+SHAPE = (96, 128, 192)
+
+
+def phantoms(
+    seed: int, count: int, *, motion: float, shape: tuple[int, int, int] = SHAPE
+) -> Iterator[Phantom]:
+    for number in range(count):
+        rng, tissue = np.random.default_rng([seed, number]), "retina" if number % 3 == 2 else "cortex"
+        scanner = replace(random_scanner(rng, tissue=tissue), structural=False)
+        anatomy = make_anatomy(rng, shape, spacing=scanner.spacing, tissue=tissue)
+        yield scan_flow(rng, anatomy, scanner, corrupted=random_runs(rng, shape[0], motion))
+
+
+def score(result: np.ndarray, truth: np.ndarray) -> float:
+    return psnr(result, truth, data_range=1)
+
+
+def best_blur(noisy: np.ndarray, truth: np.ndarray, corrupted: np.ndarray) -> float:
+    """A Gaussian that skips the corrupted B-scans, with its three widths chosen against the truth."""
+    sound = (~corrupted).astype("f4")[:, None, None]
+
+    def blur(sigmas: list[float]) -> float:
+        weights = ndimage.gaussian_filter1d(sound, sigmas[0], 0, truncate=8)
+        along = ndimage.gaussian_filter1d(noisy * sound, sigmas[0], 0, truncate=8) / weights.clip(min=1e-30)
+        return score(ndimage.gaussian_filter(along, (0, *sigmas[1:])), truth)
+
+    sigmas = [1.0, 1.0, 1.0]
+    best = blur(sigmas)
+    for axis in (0, 1, 2, 0, 1, 2):
+        for factor in (1.25, 0.8):
+            while (
+                found := blur(trial := [s * factor ** (a == axis) for a, s in enumerate(sigmas)])
+            ) > best + 0.005:
+                sigmas, best = trial, found
+    return best
+
+
+def scanners(seed: int, **options) -> None:
+    print("scanner, raw dB, best blur dB, ours dB, gain, share within 1 and 2 standard errors")
+    for number, case in enumerate(phantoms(seed, 10, motion=0.08)):
+        clean, spread = denoise(case.noisy, uncertainty=True, **options)
+        blur, ours = best_blur(case.noisy, case.truth, case.corrupted), score(clean, case.truth)
+        within = [f"{np.mean(np.abs(clean - case.truth) <= count * spread):.2f}" for count in (1, 2)]
+        print(
+            number,
+            *(f"{x:.1f}" for x in (score(case.noisy, case.truth), blur, ours, ours - blur)),
+            *within,
+            flush=True,
+        )
+
+
+def clinic(seed: int, **options) -> None:
+    """Five log-scaled 8-bit structural B-scans of a retina."""
+    print("stack, best blur dB, ours dB")
+    for number in range(4):
+        rng = np.random.default_rng([seed, number])
+        scanner = random_scanner(rng, tissue="retina")
+        scanner = replace(scanner, structural=True, pairs=1, decibels=45, threshold=0, estimator="complex")
+        scanner = replace(scanner, spacing=((8, 30, 60, 120)[number], 3.5, 7))
+        case = scan_flow(
+            rng, make_anatomy(rng, (5, 200, 400), spacing=scanner.spacing, tissue="retina"), scanner
+        )
+        clean = denoise((case.noisy * 255).round().astype("u1"), **options) / 255
+        print(
+            number,
+            f"{best_blur(case.noisy, case.truth, case.corrupted):.1f} {score(clean, case.truth):.1f}",
+            flush=True,
+        )
+
+
+def runs(seed: int, **_) -> None:
+    """How much of the true vessel pattern a bridged run keeps, with the shipped weights."""
+    model, rows = load_model(SHIPPED / "soad"), {length: [] for length in range(1, 13)}
+    for case in phantoms(seed, 9, motion=0, shape=(64, 96, 128)):
+        for length, row in rows.items():
+            gaps = [start + step for start in (8, 26, 44) for step in range(length)]
+            scan = FastSurveyor(longest_run=99, flags={"motion": gaps}, checked=False).survey(
+                open_volume(case.noisy)
+            )
+            sink = DenoisedVolume(scan, None, model=model, repair_only=True, checked=False)
+            files = config_files("soad", "inference", "fast")
+            run_config(files, dataset_dir=scan, model=model, sinks=[sink], repair_only=True, progress=False)
+            middles = gaps[length // 2 :: length]
+            result, truth = sink.writer.array[middles], case.truth[middles]
+            fine = [(image - ndimage.gaussian_filter(image, (0, 3, 3))).ravel() for image in (result, truth)]
+            row.append((score(result, truth), np.nan_to_num(np.corrcoef(*fine)[0, 1])))
+    print("run, dB and correlation of fine detail with the truth at its middle (medians)")
+    for length, row in rows.items():
+        print(length, *np.median(row, 0).round(2))
+
+
+def motion(seed: int, **_) -> None:
+    print("share corrupted, share of those found, share of the sound ones flagged")
+    for share in (0, 0.1, 1 / 3):
+        cases = [
+            (
+                detect_motion(np.stack([a_line_profile(bscan) for bscan in case.noisy - case.noisy.min()])),
+                case.corrupted,
+            )
+            for case in phantoms(seed, 20, motion=share, shape=(96, 96, 256))
+        ]
+        found, corrupted = np.concatenate(cases, 1)
+        print(
+            f"{share:.2f} {found[corrupted].sum() / max(corrupted.sum(), 1):.3f} {found[~corrupted].mean():.4f}"
+        )
+
+
+def speckle(seed: int, **options) -> None:
+    print("grain, differences averaged, level, 99.99th percentile over the mean")
+    for grain, pairs in (((0, 0.7, 0.7), 3), ((0.5, 0.7, 0.7), 3), ((0, 0.7, 0.7), 1)):
+        fields = correlated_noise(np.random.default_rng(seed), (pairs, 2, 48, 128, 128), (0, 0, *grain))
+        noisy = np.hypot(fields[:, 0], fields[:, 1]).mean(0)
+        clean = denoise(noisy, unchecked=True, **options)
+        print(
+            grain,
+            pairs,
+            f"{clean.mean() / noisy.mean():.3f} {np.quantile(clean, 0.9999) / clean.mean():.2f}",
+            flush=True,
+        )
+
+
+if __name__ == "__main__":
+    parts = {part.__name__: part for part in (scanners, clinic, runs, motion, speckle)}
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("parts", nargs="+", choices=parts)
+    parser.add_argument("--seed", type=int, default=2027)
+    parser.add_argument("--no-fit", action="store_true", help="use the shipped weights as they are")
+    arguments = parser.parse_args()
+    for name in arguments.parts:
+        parts[name](arguments.seed, progress=False, model=SHIPPED / "soad" if arguments.no_fit else None)
