@@ -25,7 +25,7 @@ VOLUME, EN_FACE = "scan.v2 é", "scan.v2 é_enface"
 @contextmanager
 def server(studies, *flags):
     log = studies.with_name("server.log")
-    command = [sys.executable, "-m", "octa_monai", "label", studies, "--port", "0", *flags]
+    command = [sys.executable, "-P", "-m", "octa_monai", "label", studies, "--port", "0", *flags]
     with log.open("wb") as file, subprocess.Popen(command, stdout=file, stderr=file) as process:
         try:
             wait(lambda: process.poll() is not None or b"http://" in log.read_bytes())
