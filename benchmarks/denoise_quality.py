@@ -14,7 +14,7 @@ from octa_monai import denoise
 from octa_monai.bundle import config_files, run_config
 from octa_monai.denoising.motion import a_line_profile, detect_motion
 from octa_monai.engines.denoised import DenoisedVolume
-from octa_monai.engines.scans import FastSurveyor
+from octa_monai.engines.surveyors import FastSurveyor
 from octa_monai.io import open_volume
 from octa_monai.io.models import SHIPPED, load_model
 from octa_monai.metrics.fidelity import psnr
@@ -124,9 +124,7 @@ def motion(seed: int, **_) -> None:
             for case in phantoms(seed, 20, motion=share, shape=(96, 96, 256))
         ]
         found, corrupted = np.concatenate(cases, 1)
-        print(
-            f"{share:.2f} {found[corrupted].sum() / max(corrupted.sum(), 1):.3f} {found[~corrupted].mean():.4f}"
-        )
+        print(f"{share:.2f} {found[corrupted].mean() if share else 1:.3f} {found[~corrupted].mean():.4f}")
 
 
 def speckle(seed: int, **options) -> None:

@@ -1,5 +1,6 @@
 """Getting results to the user: with their companions, all or nothing, and for whole studies."""
 
+import hashlib
 import logging
 import shutil
 from collections.abc import Callable, Iterable, Iterator
@@ -14,8 +15,10 @@ from octa_monai.engines import distributed
 from octa_monai.errors import OctaError
 from octa_monai.io import Volume, atomic_path, check_output, check_volume_output, open_volume, write_record
 from octa_monai.io.atomic import PathLike
+from octa_monai.io.models import CARD, Model, load_model
 from octa_monai.io.names import ending
-from octa_monai.io.output import WRITABLE, result_name
+from octa_monai.io.opening import load
+from octa_monai.io.output import WRITABLE, result_names
 
 log = logging.getLogger(__name__)
 
@@ -23,6 +26,12 @@ log = logging.getLogger(__name__)
 def companion(output: Path, suffix: str) -> Path:
     """`clean.tif` has `clean.tif.json`, `clean.tif.png`, `clean.tif.html` and `clean.tif.model`."""
     return output.with_name(output.name + suffix)
+
+
+def uncertainty_path(output: Path) -> Path:
+    """`clean.tif` gives `clean.uncertainty.tif`."""
+    split = len(output.name) - len(ending(output))
+    return output.with_name(f"{output.name[:split]}.uncertainty{output.name[split:] or '.tif'}")
 
 
 @contextmanager
@@ -36,92 +45,104 @@ def staged(
 ) -> Iterator[Path]:
     """Yield a stand-in for `output` in a hidden folder; success moves all that is made there beside `output`.
 
-    The result itself moves last. After an interruption the folder stays, so that the same command
-    resumes its fit. With no `output` the folder is temporary. `also` names further companions.
+    The result itself moves last. After an interruption the folder stays if it holds a fit, so that the
+    same command goes on from there. With no `output` it is temporary. `also` names further companions.
     """
     with ExitStack() as stack:
         if output is None:
-            yield (
-                Path(distributed.on_first_rank(lambda: stack.enter_context(TemporaryDirectory()))) / "result"
-            )
+            work = Path(distributed.on_first_rank(lambda: stack.enter_context(TemporaryDirectory())))
+            yield work / "new" / "result"
             distributed.barrier()
             return
         output, inputs = Path(output).resolve(), list(inputs)
         work = output.with_name(f".{output.name}.work")
+        views = [companion(output, ".png"), companion(output, ".html")]
+        if output.exists() and uncertainty_path(output).exists():
+            views.append(uncertainty_path(output))
 
         def begin() -> None:
             check_volume_output(output, overwrite=overwrite, inputs=inputs, dtype=dtype)
             # Companions without their result are ours to replace only if our own move was cut short.
-            for path in [*(companion(output, suffix) for suffix in (".json", ".png", ".html")), *also]:
+            for path in [companion(output, ".json"), *views, *also]:
                 check_output(path, overwrite=overwrite or (work / "moving").exists(), inputs=inputs)
             stack.enter_context(_work_folder(work, output))
 
         distributed.on_first_rank(begin)
         yield work / "new" / output.name
         distributed.barrier()
-        distributed.on_first_rank(_move_out, work, output)
+        distributed.on_first_rank(_move_out, work, output, views)
 
 
 @contextmanager
 def _work_folder(work: Path, output: Path) -> Iterator[None]:
-    (work / "new").mkdir(parents=True, exist_ok=True)
+    work.mkdir(parents=True, exist_ok=True)
     try:
         lock = FileLock(work / "lock").acquire(blocking=False)
     except Timeout:
         raise OctaError(f"another run is writing {output}") from None
+    worth_keeping = False
     try:
         with lock:
-            for entry in (work / "new").iterdir():
-                if not (entry / "checkpoint.pt").exists():
-                    _remove(entry)
+            shutil.rmtree(work / "new", ignore_errors=True)
+            (work / "new").mkdir()
             yield
+    except BaseException:
+        worth_keeping = (work / "moving").exists() or any(work.glob("fit-*/*.pt"))
+        raise
     finally:
-        if not (work / "moving").exists() and not any(work.glob("new/*/checkpoint.pt")):
+        if not worth_keeping:
             shutil.rmtree(work, ignore_errors=True)
 
 
-def _remove(path: Path) -> None:
-    if path.is_dir():
-        shutil.rmtree(path)
-    else:
-        path.unlink()
-
-
-def _move_out(work: Path, output: Path) -> None:
+def _move_out(work: Path, output: Path, views: list[Path]) -> None:
     (work / "moving").touch()
+    for view in views:  # they show the result that is being replaced
+        view.unlink(missing_ok=True)
     for entry in sorted((work / "new").iterdir(), key=lambda entry: entry.name == output.name):
-        if (entry / "checkpoint.pt").exists():  # an abandoned fit, in a run that needed none
-            _remove(entry)
-            continue
         with atomic_path(output.with_name(entry.name), whole=True) as temporary:
             entry.rename(temporary)
-    (work / "moving").unlink()
 
 
-def describe(result: Path, *, raw: Volume, record: dict[str, Any], **reading: Any) -> None:
-    """Write the record, the picture and the report beside a finished `result`."""
+def fit_once(result: Path, fit: Callable[[Path], Any], *, identity: object) -> Model:
+    """Give a staged `result` its model, made by `fit(folder)` unless an interrupted run had finished it.
+
+    `identity` holds plain values that tell this fit from any other: its data and its settings.
+    """
+    folder = result.parents[1] / f"fit-{hashlib.sha256(repr(identity).encode()).hexdigest()[:16]}"
+    if not distributed.on_first_rank((folder / CARD).exists):
+        fit(folder)
+    distributed.on_first_rank(shutil.copytree, folder, companion(result, ".model"))
+    return distributed.on_first_rank(load_model, folder)
+
+
+def discard_model(result: Path) -> None:
+    """A fit that failed its check must not be handed over as if it had made the result."""
+    distributed.on_first_rank(shutil.rmtree, companion(result, ".model"), True)
+
+
+def describe(result: Path, *, raw: Volume, record: dict[str, Any], like: Volume | None = None) -> None:
+    """Write the record, the picture and the report beside a `result`, which has the axis order of `like`."""
     from octa_monai.report.volume_report import write_volume_report
 
     write_record(result, record)
-    write_volume_report(
-        companion(result, ".html"),
-        raw=raw,
-        processed=open_volume(result, **reading),
-        record=record,
-        picture=companion(result, ".png"),
-    )
+    processed = open_volume(result, axes=like and _written_axes(result, like))
+    page, picture = companion(result, ".html"), companion(result, ".png")
+    write_volume_report(page, raw=raw, processed=processed, record=record, picture=picture)
+
+
+def _written_axes(result: Path, like: Volume) -> str:
+    """Some formats drop the axes of length 1 that stand for a lone channel or repeat."""
+    axes = like.stored.axes
+    return axes if len(load(result).shape) == len(axes) else "".join(a for a in axes if a in like.order)
 
 
 def each_volume(
     sources: list[Path], folder: PathLike | None, process: Callable[[Path, Path], Any], *, overwrite: bool
 ) -> list[Path]:
-    """Call `process(source, output)` for a study. Finished volumes are skipped, and a bad one stops no other."""
+    """Call `process(source, output)` for a study. It skips finished volumes, and outlives a bad one."""
     if folder is None or ending(Path(folder)) in WRITABLE or Path(folder).is_file():
         raise OctaError(f"the input holds {len(sources)} volumes, so --output must name a folder")
-    outputs = [Path(folder) / result_name(source) for source in sources]
-    if len(set(outputs)) < len(outputs):
-        twice = next(output for output in outputs if outputs.count(output) > 1)
-        raise OctaError(f"two inputs would both be written to {twice}; rename one")
+    outputs = [Path(folder) / name for name in result_names(sources)]
     if Path(folder).resolve() in {source.resolve().parent for source in sources}:
         raise OctaError(f"the output folder {folder} is the input folder; choose another --output")
     failed = []

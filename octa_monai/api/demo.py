@@ -43,7 +43,7 @@ def demo(
     reconstruct(scan, flow, repeats=4, report=False, **fitting)
     log.info("3/3 Removing speckle and motion stripes with SOAD")
     denoise(flow, clean, report=False, **fitting)
-    methods = f"Simulated repeats were made into an angiogram with ICENet ({ICENET}), then denoised with SOAD ({SOAD})."
+    methods = f"Simulated repeats went through ICENet ({ICENET}) and then SOAD ({SOAD})."
     record = read_record(clean) | {"command": "demo", "input": omag.name, "methods": methods}
     write_volume_report(
         report, raw=open_volume(omag), processed=open_volume(clean), record=record, picture=picture

@@ -4,10 +4,19 @@ import logging
 import os
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
-from octa_monai.api.delivery import companion, describe, each_volume, staged
+from octa_monai.api.delivery import (
+    companion,
+    describe,
+    discard_model,
+    each_volume,
+    fit_once,
+    staged,
+    uncertainty_path,
+)
 from octa_monai.api.train_soad import train_soad
 from octa_monai.bundle import check_counts, config_files, run_config
 from octa_monai.denoising.motion import runs_of
@@ -98,12 +107,6 @@ def denoise(
     return each_volume(sources, output, job.run, overwrite=overwrite)
 
 
-def uncertainty_path(output: Path) -> Path:
-    """`clean.tif` gives `clean.uncertainty.tif`."""
-    split = len(output.name) - len(ending(output))
-    return output.with_name(f"{output.name[:split]}.uncertainty{output.name[split:] or '.tif'}")
-
-
 @dataclass(frozen=True, kw_only=True)
 class _Job:
     model: Model | None
@@ -136,11 +139,11 @@ class _Job:
         if output is not None:
             also += [] if self.model else [companion(Path(output), ".model")]
             also += [uncertainty_path(Path(output))] if self.result["uncertainty"] else []
+        if output is not None and ending(Path(output)) == ".png":
+            raise OctaError("a PNG file holds one image; write a volume as .tif, or as a folder of slices")
         inputs = [volume, self.model_path, self.fitting.get("start")]
         with staged(output, overwrite=self.overwrite, inputs=inputs, dtype=volume.dtype, also=also) as result:
-            scan = self._survey(volume)
-            model = self.model or self._fit(scan, companion(result, ".model"))
-            sink = self._clean(scan, model, result if output is not None else None)
+            sink = self._clean(self._survey(volume), result, to_file=output is not None)
             if output is not None:
                 distributed.on_first_rank(self._describe, result, sink)
         if output is not None:
@@ -167,18 +170,22 @@ class _Job:
                 log.warning("Too long to bridge, and so left as they are: %s", _listed(scan.unrecovered))
         return scan
 
-    def _fit(self, scan: Scan, folder: Path) -> Model:
-        options = {"preset": self.preset, "device": self.device, "progress": self.progress, **self.fitting}
-        train_soad(scan, folder, overwrite=True, **options)
-        return load_model(folder)
+    def _fit(self, scan: Scan, result: Path) -> Model:
+        settings = {"preset": self.preset, **self.fitting}
+        fit = partial(
+            train_soad, scan, device=self.device, progress=self.progress, overwrite=True, **settings
+        )
+        return fit_once(result, fit, identity=(scan.describe(), settings))
 
-    def _clean(self, scan: Scan, model: Model, path: Path | None) -> DenoisedVolume:
+    def _clean(self, scan: Scan, result: Path, *, to_file: bool) -> DenoisedVolume:
+        path = result if to_file else None
         try:
-            return self._infer(scan, model, path)
+            return self._infer(scan, self.model or self._fit(scan, result), path)
         except LevelError:
             if self.model:
                 raise
         log.warning("The fitted model did not keep the brightness, so a plain average is used in its place")
+        discard_model(result)
         sink = self._infer(replace(scan, hidden=scan.flagged), _SAFE_MODE, path)
         sink.record["fallback"] = "the fitted model failed the brightness check; this is a plain average"
         return sink
@@ -215,7 +222,7 @@ class _Job:
         source = sink.scan.volume.path
         record = {**sink.record, "input": source and source.resolve(), "settings": settings}
         if self.report:
-            describe(result, raw=sink.scan.volume, record=record, axes=sink.writer.layout.axes)
+            describe(result, raw=sink.scan.volume, record=record, like=sink.scan.volume)
         else:
             write_record(result, record)
 

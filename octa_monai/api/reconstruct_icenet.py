@@ -1,6 +1,7 @@
 """`octa reconstruct` with ICENet: choose or fit the model, run it, and deliver the result."""
 
 import logging
+import zlib
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
@@ -9,7 +10,7 @@ import numpy as np
 
 from octa_monai.angiography.classical import smoothed_omag
 from octa_monai.angiography.notes import announce
-from octa_monai.api.delivery import companion, describe, staged
+from octa_monai.api.delivery import companion, describe, discard_model, fit_once, staged
 from octa_monai.bundle import PRESETS, config_files, run_config
 from octa_monai.engines import distributed
 from octa_monai.engines.repeat_batches import TooLittleData
@@ -69,10 +70,12 @@ class Reconstructor:
             staged(output, overwrite=self.overwrite, inputs=inputs, dtype=np.float32, also=also) as result,
             TemporaryDirectory() as scratch,
         ):
-            fitted = self._fit(scan, companion(result, ".model")) if fits else None
+            fitted = self._fit(scan, result) if fits else None
             model = self.given or fitted or load_model(SHIPPED / "icenet")
             plain = Path(scratch) / "omag.npy" if output is not None and self.report else None
             sink, record = self._run(scan, model, None if output is None else result, plain)
+            if "fallback" in record:
+                discard_model(result)
             record["settings"] |= {
                 "fitted_to_input": fitted is not None,
                 "checked": self.checked,
@@ -85,20 +88,25 @@ class Reconstructor:
             distributed.on_first_rank(_describe, result, plain, scan, record)
         return Path(output)
 
-    def _fit(self, scan: RepeatScan, folder: Path) -> Model | None:
+    def _fit(self, scan: RepeatScan, result: Path) -> Model | None:
         """The model fitted to `scan`, or None where the shipped weights have to do."""
         try:
             if self.preset == "fast" and len(scan) * np.prod(scan.stored.shape[2:]) < _FEWEST_PIXELS:
                 raise TooLittleData(f"a fit needs positions with {_FEWEST_PIXELS:,} pixels in all")
             options = self.fitting | self.running | (_FIT if self.preset == "fast" else {})
             files = config_files("icenet", "train", self.preset)
-            run_config(files, dataset_dir=scan, output_dir=folder, overwrite=True, **options)
+            return fit_once(
+                result,
+                lambda folder: run_config(
+                    files, dataset_dir=scan, output_dir=folder, overwrite=True, **options
+                ),
+                identity=(scan.describe(), zlib.crc32(scan.stored[0].tobytes()), self.preset, self.fitting),
+            )
         except TooLittleData as reason:
             if self.preset == "paper" or self.fitting["start"] is not None:
                 raise OctaError(f"{reason}; give a --model trained on longer acquisitions") from None
             log.warning("Using the shipped weights, which have seen only simulated scans: %s", reason)
             return None
-        return load_model(folder)
 
     def _run(
         self, scan: RepeatScan, model: Model, path: Path | None, omag_path: Path | None

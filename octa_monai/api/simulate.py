@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 
 from octa_monai.errors import OctaError
-from octa_monai.io import atomic_path, check_output, write_record, write_volume
+from octa_monai.io import check_output, write_record, write_volume
 from octa_monai.simulation.anatomy import Anatomy, make_anatomy
 from octa_monai.simulation.flow import Scanner, random_runs, random_scanner, scan_flow
 from octa_monai.simulation.repeats import RepeatScanner, random_repeat_scanner, scan_position
@@ -19,7 +19,7 @@ _FLOW_COUNTS, _AMPLITUDE_COUNTS = 4095, 8000
 
 @dataclass(frozen=True)
 class Simulation:
-    """A uint16 `scan`, the float32 flow volume that it would give without noise or motion, and its stripes."""
+    """A uint16 `scan`, its float32 flow volume without noise or motion, and its stripes."""
 
     scan: np.ndarray
     truth: np.ndarray
@@ -75,13 +75,19 @@ def simulate(
 
 def _check(shape: Sequence[int], repeats: int | None, motion: float, seed: int) -> None:
     if len(shape) != 3 or min(shape) < 1 or min(shape[1:]) < 8:
-        raise OctaError(f"--shape is {tuple(shape)}, but needs B-scans, depth and A-lines, the last two 8 or more")
+        raise OctaError(
+            f"--shape is {tuple(shape)}, but needs B-scans, depth and A-lines, the last two 8 or more"
+        )
     if repeats is not None and repeats < 2:
         raise OctaError(f"--repeats is {repeats}, but must be 2 or more")
     if math.prod(shape) * (repeats or 1) > MOST_VOXELS:
-        raise OctaError(f"--shape {tuple(shape)} is past the simulator's limit of {MOST_VOXELS:,} voxels in all")
+        raise OctaError(
+            f"--shape {tuple(shape)} is past the simulator's limit of {MOST_VOXELS:,} voxels in all"
+        )
     if not 0 <= motion <= 0.5 or seed < 0:
-        raise OctaError(f"--motion must be from 0 to 0.5 and --seed 0 or more, but they are {motion} and {seed}")
+        raise OctaError(
+            f"--motion must be from 0 to 0.5 and --seed 0 or more, but they are {motion} and {seed}"
+        )
 
 
 def _repeated(
@@ -99,8 +105,8 @@ def _repeated(
 
 
 def _save(folder: Path, result: Simulation, settings: dict) -> None:
-    with atomic_path(folder) as temporary:
-        temporary.mkdir()
-        write_volume(temporary / "scan.tif", result.scan, spacing=result.spacing)
-        write_volume(temporary / "truth.tif", result.truth, spacing=result.spacing)
-        write_record(temporary / "scan.tif", {"command": "simulate", "settings": settings, "flagged": result.corrupted})
+    write_volume(folder / "truth.tif", result.truth, spacing=result.spacing, overwrite=True)
+    write_volume(folder / "scan.tif", result.scan, spacing=result.spacing, overwrite=True)
+    write_record(
+        folder / "scan.tif", {"command": "simulate", "settings": settings, "flagged": result.corrupted}
+    )

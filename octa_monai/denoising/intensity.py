@@ -18,17 +18,20 @@ class Intensity:
     bounds: tuple[float, float] = (-np.inf, np.inf)
 
     def normalise(self, bscan: np.ndarray) -> np.ndarray:
-        """Missing (NaN) and outlying voxels take the value of their nearest sound neighbour."""
+        """Missing (NaN) and outlying voxels copy their nearest neighbour, and holes take their row's mean."""
         if not self._all_sound(bscan):
             unsound = np.isnan(bscan) | self._outlying(bscan)
             if unsound.all():
                 return np.zeros_like(bscan)
             distance, nearest = ndimage.distance_transform_edt(unsound, return_indices=True)
-            bscan = np.where(np.isnan(bscan) & (distance > _HOLE_REACH), self.floor, bscan[tuple(nearest)])
+            filled = bscan[tuple(nearest)]
+            bscan = np.where(distance > _HOLE_REACH, filled.mean(1, keepdims=True), filled)
         return ((bscan - self.floor) / self.unit).astype(np.float32, copy=False)
 
     def restore(self, estimate: np.ndarray, bscan: np.ndarray | None) -> np.ndarray:
-        """Back to stored units. The outlying voxels of a sound `bscan` keep their values, and its holes stay dark."""
+        """Back to stored units. A sound `bscan` keeps its outlying voxels, and its holes stay dark."""
+        if bscan is not None and bscan.min() == bscan.max():  # blank, and perhaps under the floor
+            return bscan
         result = estimate * self.unit + self.floor
         if bscan is None or self._all_sound(bscan):
             return result
@@ -45,19 +48,23 @@ class Intensity:
 
 def value_range(bscans: Iterable[np.ndarray]) -> tuple[float, float]:
     """The darkest and brightest values that are usual in a sample of B-scans, past a few stray voxels."""
-    ends = []
+    marks = []
     for bscan in bscans:
         values = bscan[~np.isnan(bscan)]
         if values.size:
             strays = min(3 + values.size // 20000, (values.size - 1) // 2)
-            ends.append(np.partition(values, [strays, -1 - strays])[[strays, -1 - strays]])
-    if not ends:
+            ranks = [strays, -1 - strays, -1 - values.size // 20]
+            marks.append(np.partition(values, ranks)[ranks])
+    if not marks:
         return 0.0, 0.0
-    lows, highs = np.array(ends, float).T
-    high = np.quantile(highs, 0.65, method="lower")
+    varied = [mark for mark in marks if mark[1] > mark[0]]
+    if not varied:
+        return float(np.min(marks)), float(np.max(marks))
+    lows, highs, bulk = np.array(varied, float).T
+    # A bright blob fills little of any B-scan, but tissue that only a few B-scans hold fills much of them.
+    high = max(np.quantile(highs, 0.65, method="lower"), np.sort(bulk)[-2:][0])
     # The darkest B-scan sets the floor, unless it is far outside the range of the rest.
-    low = lows[lows >= np.median(lows) - 20 * (high - np.median(lows))].min()
-    return float(low), float(high if high > low else highs.max())
+    return float(lows[lows >= np.median(lows) - 20 * abs(high - np.median(lows))].min()), float(high)
 
 
 def robust_intensity(low: float, high: float) -> Intensity:

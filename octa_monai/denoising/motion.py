@@ -43,12 +43,20 @@ def runs_of(marked: np.ndarray) -> list[slice]:
 
 
 def too_long_to_bridge(flagged: np.ndarray, longest: int) -> np.ndarray:
-    """The flagged B-scans in runs over `longest`. A run at an end has one side to draw on, and may be half that."""
+    """The flagged B-scans in runs over `longest`. At an end, with one side to draw on, the limit is 3."""
     lost = np.zeros_like(flagged)
     for run in runs_of(flagged):
         sides = (run.start > 0) + (run.stop < len(flagged))
-        lost[run] = run.stop - run.start > (0, max(longest // 2, 3), longest)[sides]
+        lost[run] = run.stop - run.start > (0, min(longest, 3), longest)[sides]
     return lost
+
+
+def split_at_steps(means: np.ndarray, flagged: np.ndarray) -> np.ndarray:
+    """Number the parts of a volume, starting a new one wherever brightness changes twofold at once."""
+    sound, steps = np.flatnonzero(~flagged), np.zeros(len(means), bool)
+    levels = np.maximum(means[sound], 0)
+    steps[sound[1:]] = np.abs(np.diff(np.log2(levels + 0.05 * levels.mean() + 1e-20))) > 1
+    return np.cumsum(steps)
 
 
 def _tissue_levels(profiles: np.ndarray) -> np.ndarray:
@@ -86,5 +94,7 @@ def _abrupt_runs(excess: np.ndarray, levels: np.ndarray, limits: np.ndarray) -> 
         step = (np.abs(levels[sides, part] - levels[run][row, part]) < limits[run][row, part] / 2).any()
         # A volume that fades at an end has simply left the tissue.
         dark_end = (run.start == 0 or run.stop == len(levels)) and (excess[run, 0] < 0).all()
-        flagged[run] = not (gradual or step or dark_end)
+        # A long bright stretch amid near black is the tissue itself.
+        island = run.stop - run.start > 12 and (4 * levels[sides, 0] < np.median(levels[run, 0])).all()
+        flagged[run] = not (gradual or step or dark_end or island)
     return flagged

@@ -9,8 +9,9 @@ def check_neighbours(name: str, *, near: float, far: float) -> None:
     """`near` and `far` are the correlations of adjacent and of distant B-scans."""
     if 0 < near < 0.6 and near < 1.2 * far + 0.02:
         raise OctaError(
-            f"neighbouring B-scans of {name} are unrelated (correlation {near:.2f}, against {far:.2f} for distant "
-            "ones): they are shuffled, too far apart or pure noise; check their order and --axes, or add --unchecked"
+            f"neighbouring B-scans of {name} are unrelated (correlation {near:.2f}, against {far:.2f} for "
+            "distant ones): they are shuffled, too far apart or pure noise; check their order and --axes, "
+            "or add --unchecked"
         )
 
 
@@ -20,8 +21,8 @@ def check_not_en_face(name: str, *, along_stack: np.ndarray, down_image: np.ndar
     rows = np.array([part.mean() for part in np.array_split(down_image, min(8, len(down_image)))])
     tail = parts[parts.argmax() :]
     falls = len(tail) >= 5 and tail[-1] < 0.7 * tail[0] and (np.diff(tail) < -0.01 * tail[0]).mean() > 0.6
-    if falls and np.ptp(rows) / rows.max() < 0.6 * np.ptp(parts) / parts.max():
+    if falls and np.ptp(rows) * parts.max() < 0.6 * np.ptp(parts) * rows.max():
         raise OctaError(
-            f"{name} looks like a stack of en-face planes: its brightness falls along the first axis, as with "
-            "depth; state --axes YZX if so, or --axes ZYX if these really are B-scans"
+            f"{name} looks like a stack of en-face planes: its brightness falls along the first axis, as "
+            "with depth; state --axes YZX if so, or --axes ZYX if these really are B-scans"
         )

@@ -14,7 +14,7 @@ from octa_monai.engines.scans import Scan
 from octa_monai.engines.streaming import LevelCheck
 from octa_monai.io import VolumeWriter, write_record
 from octa_monai.io.models import Model
-from octa_monai.io.output import result_name
+from octa_monai.io.output import result_names
 
 
 class DenoisedVolume:
@@ -59,7 +59,7 @@ class DenoisedVolume:
             self._copy_until(len(self.scan))
             if self.checked:
                 self.level.enforce(self.scan.volume.name)
-        self.record["brightness"] = self.level.figures()
+        self.record["check"] = self.level.figures()
         if self.path is not None:
             write_record(self.path, self.record)
 
@@ -86,7 +86,7 @@ class DenoisedVolume:
 
 def denoised_volumes(scans: Sequence[Scan], folder: str | Path, **options: Any) -> list[DenoisedVolume]:
     """A sink for each scan, under its own name in `folder`."""
-    names = [result_name(scan.volume.path or Path("array.npy")) for scan in scans]
+    names = result_names(scan.volume.path or Path("array.tif") for scan in scans)
     return [
         DenoisedVolume(scan, Path(str(folder)) / name, **options)
         for scan, name in zip(scans, names, strict=True)

@@ -27,9 +27,9 @@ def world_size() -> int:
 
 def choose_device(name: str | torch.device | None = None) -> torch.device:
     """The device called `name`; by default this rank's CUDA card, Apple's GPU or the CPU, in that order."""
+    if name in (None, "cuda") and torch.cuda.is_available():
+        return torch.device("cuda", int(os.environ.get("LOCAL_RANK", 0)))
     if name is None:
-        if torch.cuda.is_available():
-            return torch.device("cuda", int(os.environ.get("LOCAL_RANK", 0)))
         return torch.device("mps" if torch.backends.mps.is_available() and not launched() else "cpu")
     try:
         return torch.empty(0, device=name).device
@@ -62,7 +62,7 @@ def gather(value: Any) -> list[Any]:
 
 
 def on_first_rank(action: Callable[..., Any], *arguments: Any) -> Any:
-    """Call `action` on the first rank. Every rank gets its result or its error, so that none is left waiting."""
+    """Call `action` on the first rank. Every rank gets its result or its error, so none is left waiting."""
     if not dist.is_initialized():
         return action(*arguments)
     result, failure = None, None

@@ -41,7 +41,11 @@ class Flags:
 
 def _marks(bscans: BScans, count: int) -> np.ndarray:
     marked = np.zeros(count, bool)
-    words = re.findall(r"[^\s,;]+", str(bscans)) if isinstance(bscans, str | int) else map(str, bscans)
+    words = (
+        re.findall(r"[^\s,;]+", str(bscans))
+        if isinstance(bscans, str | int | np.integer)
+        else map(str, bscans)
+    )
     for word in words:
         found = re.fullmatch(r"(\d{1,9})(?:-(\d{1,9}))?", word)
         if not found or not int(found[1]) <= int(found[2] or found[1]) < count:

@@ -6,7 +6,7 @@ from contextlib import nullcontext
 from typing import Any
 
 import torch
-from ignite.engine import Events
+from ignite.engine import Engine, Events
 from ignite.metrics import Loss
 from monai.engines import SupervisedEvaluator, SupervisedTrainer
 from torch import Tensor
@@ -17,7 +17,20 @@ from octa_monai.errors import OctaError
 log = logging.getLogger(__name__)
 
 
-class Trainer(SupervisedTrainer):
+def _out_of_memory(error: RuntimeError) -> bool:
+    """On Apple's GPUs it is a plain `RuntimeError`."""
+    return isinstance(error, torch.OutOfMemoryError) or "out of memory" in str(error)
+
+
+class _Raising(Engine):
+    """Ignite swallows an error once any handler listens for it. Here all of them tidy up, and it goes on."""
+
+    def _handle_exception(self, e: BaseException) -> None:
+        self._fire_event(Events.EXCEPTION_RAISED, e)
+        raise e
+
+
+class Trainer(SupervisedTrainer, _Raising):
     """Calls `loss_function(network(*inputs), *targets)`, with both named by their keys in the batch.
 
     A batch goes through in passes of at most `pass_size` samples, halved whenever GPU memory runs out.
@@ -48,7 +61,9 @@ class Trainer(SupervisedTrainer):
             try:
                 loss = self._backward(batchdata, size, step)
                 break
-            except torch.OutOfMemoryError:
+            except RuntimeError as error:
+                if not _out_of_memory(error):
+                    raise
                 if step == 1:
                     raise OctaError("one sample does not fit in GPU memory; use --device cpu") from None
                 self.pass_size = step // 2
@@ -71,7 +86,7 @@ class Trainer(SupervisedTrainer):
         return total
 
 
-class Evaluator(SupervisedEvaluator):
+class Evaluator(SupervisedEvaluator, _Raising):
     """Adds `pred = network(*inputs)` to each batch, then applies `finish` to the batch.
 
     When GPU memory runs out it takes one sample at a time, and if that is too much, the CPU.
@@ -90,6 +105,7 @@ class Evaluator(SupervisedEvaluator):
         self.logger.disabled = True
 
     def run(self, global_epoch: int = 1) -> None:  # type: ignore[override]
+        self.network.to(self.state.device)  # it may have backed off to the CPU before
         if self.state.epoch_length == 0:  # nothing to predict, but the handlers still have results to finish
             self.fire_event(Events.COMPLETED)
         else:
@@ -110,7 +126,9 @@ class Evaluator(SupervisedEvaluator):
                 return torch.cat(
                     [self._forward(one) for one in zip(*(x.split(1) for x in inputs), strict=True)]
                 )
-            except torch.OutOfMemoryError:
+            except RuntimeError as error:
+                if not _out_of_memory(error):
+                    raise
                 self._back_off()
 
     def _forward(self, inputs: Sequence[Tensor]) -> Tensor:

@@ -98,7 +98,7 @@ class TilePool:
     def _fill(
         self, block: Tensor, scan: Scan, start: int, corners: np.ndarray
     ) -> tuple[np.ndarray, np.ndarray]:
-        """Read a slab into `block`. Gives which B-scans may be shown, and 1 for targets, 2 for held-out ones."""
+        """Read a slab into `block`. Gives the B-scans to show, and roles: 1 a target, 2 held out."""
         shown, role = np.zeros(self.length, bool), np.zeros(self.length, int)
         first, middle = start - self.window // 2, min(start + _CENTRES // 2, len(scan) - 1)
         for index in range(max(first, 0), min(first + self.length, len(scan))):

@@ -17,7 +17,7 @@ class Progress:
         if self.enabled and distributed.rank() == 0:
             engine.add_event_handler(Events.ITERATION_COMPLETED, self._advance)
             engine.add_event_handler(Events.COMPLETED, self._close)
-            engine.add_event_handler(Events.EXCEPTION_RAISED, self._fail)
+            engine.add_event_handler(Events.EXCEPTION_RAISED, lambda *_: self._close())
 
     def _advance(self, engine: Engine) -> None:
         if self.bar is None:
@@ -30,7 +30,3 @@ class Progress:
         if self.bar is not None:
             self.bar.close()
         self.bar = None
-
-    def _fail(self, _: Engine, error: BaseException) -> None:
-        self._close()
-        raise error

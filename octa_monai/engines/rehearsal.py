@@ -66,7 +66,8 @@ def _estimates(
         image = F.pad(tiles.noisy[tile], [0, 0, 0, 0, half, half]).unfold(0, window, 1).permute(0, 3, 1, 2)
         visible = hide_centre(F.pad(tiles.usable[tile].float(), [half, half]).unfold(0, window, 1), gap)
         noise = tiles.noise[tile].expand(len(image), -1)
-        results.append(network(image, visible.to(image.device), noise.to(image.device)).cpu())
+        passes = zip(*(values.to(image.device).split(8) for values in (image, visible, noise)), strict=True)
+        results.append(torch.cat([network(*inputs).cpu() for inputs in passes]))
     return torch.stack(results).clamp_(min=0).unbind(2)
 
 

@@ -67,7 +67,6 @@ class VolumeSaver:
 
     def _abandon(self, _: Engine, error: BaseException) -> None:
         self.stack.__exit__(type(error), error, error.__traceback__)
-        raise error
 
 
 class LevelError(OctaError):
@@ -95,7 +94,7 @@ class LevelCheck:
         self._close_blocks()
         result, reference, difference, energy = self.sums
         if energy == 0:
-            return {"level": 1.0, "drift": 0.0}
+            return {"level": 1.0, "drift": 0.0} if abs(result) < 1e-3 else {"level": np.inf, "drift": np.inf}
         return {"level": float(result / reference), "drift": float(np.sqrt(difference / energy))}
 
     def enforce(self, name: str) -> None:

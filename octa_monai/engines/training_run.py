@@ -1,5 +1,6 @@
 """Handlers for the life of a training run: best weights, early stopping, checkpoints, the saved model."""
 
+import hashlib
 import logging
 import math
 from collections.abc import Mapping
@@ -61,6 +62,7 @@ class BestWeights:
 
     def _judge(self, engine: Trainer, epoch: int) -> None:
         self.validator.run(max(epoch, 1))
+        self.network.to(engine.state.device)  # the validator may have backed off to the CPU
         engine.state.metrics.update(self.validator.state.metrics)
         score = float(self.validator.state.metrics[self.validator.state.key_metric_name])
         if self.sign * score < self.sign * self.best["score"]:
@@ -104,13 +106,14 @@ class ModelFolder:
 
     def attach(self, engine: Trainer) -> None:
         engine.add_event_handler(Events.STARTED, self._resume)
-        if distributed.rank() == 0:
-            engine.add_event_handler(Events.EPOCH_COMPLETED, self._keep)
-            engine.add_event_handler(Events.COMPLETED, self._finish)
-        engine.add_event_handler(Events.COMPLETED, distributed.barrier)
+        engine.add_event_handler(
+            Events.EPOCH_COMPLETED, lambda: distributed.on_first_rank(self._keep, engine)
+        )
+        engine.add_event_handler(Events.COMPLETED, lambda: distributed.on_first_rank(self._finish, engine))
 
     def _resume(self, engine: Trainer) -> None:
         self.state |= {"network": self.network, "optimizer": engine.optimizer}  # type: ignore[attr-defined]
+        self.settings["starting_weights"] = _digest(self.network)
         if (self.folder / CARD).exists() and not self.checkpoint.exists() and not self.overwrite:
             raise OctaError(f"{self.folder} already holds a model; add --overwrite to replace it")
         saved = read_tensors(self.checkpoint) if self.checkpoint.exists() else None
@@ -147,6 +150,13 @@ class ModelFolder:
         }
         save_model(self.folder, self.network, **self.card, provenance=self.settings | outcome)
         self.checkpoint.unlink(missing_ok=True)
+
+
+def _digest(network: nn.Module) -> str:
+    digest = hashlib.sha256()
+    for parameter in network.parameters():
+        digest.update(parameter.detach().cpu().numpy().tobytes())
+    return digest.hexdigest()[:16]
 
 
 class TrainingLog:

@@ -22,9 +22,15 @@ from octa_monai.io.stored import Stored
 WRITABLE = (".tif", ".tiff", ".nii", ".nii.gz", ".nrrd", ".mha", ".npy", ".png")
 
 
-def result_name(source: Path) -> str:
-    """What to call the result of one volume in a study: its own name, in TIFF if its format is read only."""
-    return source.name if source.is_file() and ending(source) in WRITABLE else stem(source) + ".tif"
+def result_names(sources: Iterable[Path]) -> list[str]:
+    """What to call the results of a study: each input's own name, in TIFF if its format is read only."""
+    names: dict[str, Path] = {}
+    for source in sources:
+        name = source.name if ending(source) in WRITABLE and not source.is_dir() else stem(source) + ".tif"
+        if name in names:
+            raise OctaError(f"{names[name]} and {source} would both give a result called {name}; rename one")
+        names[name] = source
+    return list(names)
 
 
 def output_format(path: Path) -> Any:

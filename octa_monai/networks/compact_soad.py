@@ -51,7 +51,7 @@ class CompactSoad(nn.Module):
         return torch.cat([estimate * estimate.abs(), error], 1)
 
     def _mixing(self, visible: Tensor) -> Tensor:
-        """(batch, window + 1, window): each B-scan, or a stand-in if it is hidden, less the base; then the base."""
+        """(batch, window + 1, window): each B-scan, or its stand-in, less the base; then the base."""
         position = torch.arange(self.window, device=visible.device, dtype=visible.dtype)
         distance = (position[:, None] - position).abs()
         stand_in = visible[:, None] / (distance + 1e-3) ** 3

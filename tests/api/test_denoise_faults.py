@@ -11,6 +11,7 @@ from scipy import ndimage
 from octa_monai import denoise, simulate
 from octa_monai.bundle import config_files, run_config
 from octa_monai.errors import OctaError
+from octa_monai.io import open_volume
 from octa_monai.simulation.anatomy import make_anatomy
 from octa_monai.simulation.fields import correlated_noise
 from octa_monai.simulation.flow import Scanner, scan_flow
@@ -127,3 +128,27 @@ def test_the_batch_size_does_not_change_the_result(cortex, shipped, tmp_path):
         )
     one, three = (tifffile.imread(tmp_path / size / "array.tif").astype(float) for size in "13")
     np.testing.assert_allclose(three, one, rtol=0.01, atol=2)
+
+
+@pytest.mark.parametrize("tissue", [slice(40, 60), slice(35, 65)])
+def test_tissue_between_long_black_ends_is_denoised(clean, cortex, tissue):
+    truth = np.pad(cortex.truth, [(0, 60), (0, 0), (0, 0)], "reflect")[:, :48, :48] * 0.02
+    truth[tissue] *= 50
+    volume = truth * np.random.default_rng(0).gamma(6, 1 / 6, truth.shape)
+    assert (clean(volume) - truth)[tissue].std() < 0.4 * (volume - truth)[tissue].std()
+
+
+def test_blank_and_missing_bscans_harm_no_neighbour(clean, cortex):
+    volume = cortex.scan[:20] + np.float32(1000)
+    flags = [index for index in cortex.corrupted if index < 20]
+    expected = clean(volume, motion=flags).mean((1, 2)) - 1000
+    volume[-1], volume[9] = 0, np.nan
+    result = clean(volume, motion=flags)
+    assert not result[-1].any()
+    np.testing.assert_allclose(result.mean((1, 2))[:-1] - 1000, expected[:-1], rtol=0.05)
+
+
+@pytest.mark.parametrize("name", ["clean.nii.gz", "slices", "clean.tif"])
+def test_a_lone_channel_axis_reaches_any_format(clean, cortex, tmp_path, name):
+    clean(cortex.scan[:5, None], tmp_path / name)
+    np.testing.assert_array_equal(open_volume(tmp_path / name)[:], clean(cortex.scan[:5]))

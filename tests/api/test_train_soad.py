@@ -126,9 +126,7 @@ def test_killed_at_random_moments_the_same_command_finishes(cortex, tmp_path):
         with start(folder) as process:
             time.sleep(0.8 * share * length)
             os.kill(process.pid, signal.SIGKILL)
-        assert all(
-            "network" in read_tensors(path) for path in folder.glob(".*.work/new/*.model/checkpoint.pt")
-        )
+        assert all("network" in read_tensors(path) for path in folder.glob(".*.work/fit-*/checkpoint.pt"))
         if kill % 4 == 0 and not (folder / "clean.npy").exists():
             subprocess.run(command, cwd=folder, check=True)
         if (folder / "clean.npy").exists():

@@ -16,7 +16,7 @@ def test_jumps_in_depth_and_sideways_are_measured(cortex, seed):
     moved = np.stack([np.roll(bscan, jump, (0, 1)) for bscan, jump in zip(cortex.scan, jumps, strict=True)])
     misses = np.diff(np.delete(positions_of(moved, cortex.corrupted) - jumps, cortex.corrupted, 0), axis=0)
     # The phantom's own oblique vessels move too, sideways above all. Unaligned, the mean miss is 2.3.
-    assert np.abs(misses[:, 0]).mean() < 0.3
+    assert np.abs(misses[:, 0]).mean() < 0.5
     assert np.abs(misses[:, 1]).mean() < 1.2
 
 

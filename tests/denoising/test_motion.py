@@ -3,7 +3,7 @@ import pytest
 import tifffile
 
 from octa_monai.denoising.motion import a_line_profile, detect_motion, too_long_to_bridge
-from octa_monai.engines.scans import FastSurveyor
+from octa_monai.engines.surveyors import FastSurveyor
 from octa_monai.io import open_volume
 from octa_monai.simulation.flow import random_runs
 

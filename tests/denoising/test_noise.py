@@ -39,9 +39,9 @@ def test_a_fitted_model_copies_thresholded_correlated_noise_without_bias():
     clean = noisy.mean((0, 1, 2)).expand_as(noisy).contiguous()
     rng, signature = np.random.default_rng(1), noise_signature(noisy, ALL)
     model = fit_noise(rng, noisy=noisy, blind=clean, clean=(clean, ALL), signature=signature)
-    copy = model.corrupt(rng, clean)
+    copy, clean, noisy = model.corrupt(rng, clean).numpy(), clean.numpy(), noisy.numpy()
     assert model.grain[:2] == pytest.approx([0.6, 1.2], rel=0.15)
     assert model.grain[2] < 0.36
     assert copy.mean() == pytest.approx(clean.mean(), rel=0.02)
     assert (copy - clean).std() == pytest.approx((noisy - clean).std(), rel=0.05)
-    assert (copy == 0).float().mean() == pytest.approx((noisy == 0).float().mean(), abs=0.05)
+    assert (copy == 0).mean() == pytest.approx((noisy == 0).mean(), abs=0.05)

@@ -2,7 +2,7 @@ import numpy as np
 import torch
 
 from octa_monai.engines.pool import TilePool
-from octa_monai.engines.scans import PaperSurveyor
+from octa_monai.engines.surveyors import PaperSurveyor
 from octa_monai.io import open_volume
 
 
