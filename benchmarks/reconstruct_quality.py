@@ -69,9 +69,7 @@ def fits() -> None:
         for fit in (False, True):
             flow = reconstruct(scan.frames, fit=fit, progress=False)
             gain = vessel_gain(flow, scan.truth)
-            print(
-                f"scanner {number}, fit {fit}: {score(flow, scan.truth) - blur:+.2f} dB, vessel gain {gain:.3f}"
-            )
+            print(f"scanner {number}, fit {fit}: {score(flow, scan.truth) - blur:+.2f} dB, gain {gain:.3f}")
 
 
 def motion() -> None:

@@ -12,12 +12,13 @@ log = logging.getLogger(__name__)
 
 
 class Note(NamedTuple):
-    """Missing values, ruined repeats, the largest shift in pixels, and the sound repeats' correlation."""
+    """The count of missing values, the largest shift in pixels, and the rest as in `Registered`."""
 
     missing: int
     left_out: tuple[int, ...] = ()
     shift: float = 0.0
     correlation: float = 1.0
+    residue: float = 0.0
 
 
 def summarise(notes: Mapping[int, Note]) -> dict[str, Any]:

@@ -29,6 +29,14 @@ class Registered:
     left_out: list[int]
     correlation: float
 
+    @property
+    def residue(self) -> float:
+        """The most false OMAG that interpolation may have left, as a share of the amplitude.
+
+        Amplitudes are undersampled, so a fractional shift of them cannot be undone exactly. Fields can.
+        """
+        return 0.0 if np.iscomplexobj(self.frames) else 0.4 * float(np.sin(np.pi * (self.shifts % 1)).max())
+
 
 def register(frames: np.ndarray) -> Registered:
     """Align (repeat, depth, A-line) linear amplitudes or complex fields, and leave out ruined repeats."""

@@ -71,7 +71,12 @@ def reconstruct(
         _refuse_unused(method, noise_floor=noise_floor)
         from octa_monai.api.reconstruct_icenet import Reconstructor
 
-        running = {"device": device, "progress": progress, "checked": not unchecked, "overwrite": overwrite}
+        running: dict[str, Any] = {
+            "device": device,
+            "progress": progress,
+            "checked": not unchecked,
+            "overwrite": overwrite,
+        }
         make = Reconstructor(model=model, preset=preset, fit=fit, fitting=fitting, report=report, **running)
     else:
         _refuse_unused(method, model=model, preset=preset, **fitting | {"seed": None})

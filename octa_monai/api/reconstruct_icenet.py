@@ -14,7 +14,7 @@ from octa_monai.api.delivery import companion, describe, discard_model, fit_once
 from octa_monai.bundle import PRESETS, config_files, run_config
 from octa_monai.engines import distributed
 from octa_monai.engines.repeat_batches import TooLittleData
-from octa_monai.engines.repeat_inference import AngiogramSink
+from octa_monai.engines.repeat_inference import AngiogramSink, residue_share
 from octa_monai.engines.repeat_scan import RepeatScan
 from octa_monai.engines.streaming import LevelError
 from octa_monai.errors import OctaError, check_choice
@@ -27,6 +27,7 @@ log = logging.getLogger(__name__)
 # A fit sees each pixel of these positions many times; more would only take longer to register.
 _FIT = {"positions": 64, "label_frames": 28}
 _FEWEST_PIXELS = 200_000
+_LARGEST_RESIDUE = 0.05
 
 
 class Reconstructor:
@@ -91,8 +92,8 @@ class Reconstructor:
     def _fit(self, scan: RepeatScan, result: Path) -> Model | None:
         """The model fitted to `scan`, or None where the shipped weights have to do."""
         try:
-            if self.preset == "fast" and len(scan) * np.prod(scan.stored.shape[2:]) < _FEWEST_PIXELS:
-                raise TooLittleData(f"a fit needs positions with {_FEWEST_PIXELS:,} pixels in all")
+            if self.preset == "fast" and self.fitting["start"] is None:
+                _check_worth_fitting(scan)
             options = self.fitting | self.running | (_FIT if self.preset == "fast" else {})
             files = config_files("icenet", "train", self.preset)
             return fit_once(
@@ -128,6 +129,17 @@ class Reconstructor:
             f"ICENet (preset {model.preset}), and is compared with OMAG of the same repeats."
         )
         return sink, record
+
+
+def _check_worth_fitting(scan: RepeatScan) -> None:
+    if len(scan) * np.prod(scan.stored.shape[2:]) < _FEWEST_PIXELS:
+        raise TooLittleData(f"a fit needs positions with {_FEWEST_PIXELS:,} pixels in all")
+    share = residue_share(scan, load_model(SHIPPED / "icenet").network)
+    if share > _LARGEST_RESIDUE:
+        raise TooLittleData(
+            f"about {share:.0%} of this scan's OMAG is left by shifts of a fraction of a pixel, "
+            "and a fit would learn it as flow"
+        )
 
 
 def _describe(result: Path, plain: Path | None, scan: RepeatScan, record: dict[str, Any]) -> None:

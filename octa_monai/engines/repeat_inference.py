@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 import torch
 from monai.inferers import Inferer
+from scipy.ndimage import uniform_filter
 from torch import Tensor
 
 from octa_monai.angiography.classical import omag
@@ -57,6 +58,7 @@ class Positions(torch.utils.data.Dataset):
         source, index = self.places[item]
         frames = np.abs(self.scans[source].position(index))
         batch = {"image": torch.from_numpy(frames[None, : self.inputs]), "source": source, "index": [index]}
+        batch["residue"] = self.scans[source].notes[index].residue
         if self.inputs:
             batch["label"] = torch.from_numpy(omag(frames[self.inputs :])[None, None])
         return batch
@@ -78,10 +80,28 @@ class RepeatInferer(Inferer):
         return sum(network(inputs[:, start : start + size] / unit) for start in starts) * (unit / len(starts))
 
 
-def add_omag(batch: dict[str, Any]) -> dict[str, Any]:
-    """Add OMAG, which is unbiased, to the prediction as a second channel for the sink to check against."""
-    plain = torch.from_numpy(np.stack([omag(frames) for frames in batch["image"].cpu().numpy()]))
-    return batch | {"pred": torch.cat([batch["pred"].cpu(), plain[:, None]], dim=1)}
+def add_references(batch: dict[str, Any]) -> dict[str, Any]:
+    """Add two channels to the prediction, for the sink: OMAG, and what its local means should be."""
+    flow, frames = batch["pred"][0, 0].cpu().numpy(), batch["image"][0].cpu().numpy()
+    plain = reference = omag(frames)
+    if batch["residue"]:
+        # OMAG is no longer unbiased: the truth lies between it and what is left without the residue.
+        local, most, amplitude = (uniform_filter(image, 15) for image in (flow, plain, frames.mean(axis=0)))
+        least = np.sqrt(np.maximum(most**2 - (batch["residue"] * amplitude) ** 2, 0))
+        reference = flow + local.clip(least, most) - local
+    return batch | {"pred": torch.from_numpy(np.stack([flow, plain, reference])[None])}
+
+
+@torch.no_grad()
+def residue_share(scan: RepeatScan, network: torch.nn.Module) -> float:
+    """The share of OMAG that `network` takes for the residue of interpolation, over a few positions."""
+    shares = []
+    for index in np.unique(np.linspace(0, len(scan) - 1, 6).astype(int)).tolist():
+        frames, share = scan.position(index, limit=_MOST_REPEATS), 0.0
+        if scan.notes[index].residue:
+            share = 1 - RepeatInferer()(torch.from_numpy(frames[None]), network).mean() / omag(frames).mean()
+        shares.append(float(share))
+    return float(np.mean(shares))
 
 
 class AngiogramSink:
@@ -113,10 +133,10 @@ class AngiogramSink:
                 stack.enter_context(writer)
             yield
             if self.checked:
-                self.check.enforce(f"the OMAG of {self.scan.label}")
+                self.check.enforce(self.scan.label)
 
     def put(self, index: int, prediction: np.ndarray) -> None:
-        self.check.add(*prediction)
+        self.check.add(prediction[0], prediction[-1])
         for writer, image in zip(self.writers, prediction, strict=False):
             writer.append(image)
 

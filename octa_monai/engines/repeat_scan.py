@@ -68,9 +68,8 @@ class RepeatScan:
             self.notes[index] = Note(missing)
             return frames
         found = register(frames)
-        self.notes[index] = Note(
-            missing, tuple(found.left_out), np.abs(found.shifts).max(), found.correlation
-        )
+        shift = float(np.abs(found.shifts).max())
+        self.notes[index] = Note(missing, tuple(found.left_out), shift, found.correlation, found.residue)
         return found.frames
 
     def linear(self, stored: np.ndarray) -> tuple[np.ndarray, int]:

@@ -58,7 +58,8 @@ def _open_member(
         count = len(open_volume(member, **reading))
     except OctaError:  # it has four axes, or a fault that is raised again below
         return RepeatScan(member, repeats=repeats, order=order, **options, **reading)
-    whole = RepeatScan(member, repeats=count, **options | {"checked": False}, **reading)
+    unchecked: dict[str, Any] = options | {"checked": False}
+    whole = RepeatScan(member, repeats=count, **unchecked, **reading)
     # Cut into short groups, a long acquisition would lose its good label.
     if repeats in (None, count) or whole.is_one_position():
         repeats, order = count, None

@@ -5,9 +5,21 @@ from typing import Any
 
 import torch
 from torch import Tensor, nn
+from torch.nn import functional as F
 
 from octa_monai.networks.compact import CompactUNet
-from octa_monai.networks.repeat_statistics import repeat_statistics, without_hot_pixels
+from octa_monai.networks.repeat_statistics import box_blur, repeat_statistics, without_hot_pixels
+
+
+def restore_contrast(flow: Tensor, share: float = 0.12) -> Tensor:
+    """Raise what stands out from its surroundings by `share` of its height.
+
+    The estimate of least error hedges between vessel and tissue, which dims small vessels. This share
+    centres the vessel gain on 1 over simulated scanners.
+    """
+    padded = F.pad(flow, [6, 6, 6, 6], mode="replicate")
+    surroundings = F.avg_pool2d(F.avg_pool2d(padded, (13, 1), stride=1), (1, 13), stride=1)
+    return flow + share * (box_blur(flow) - surroundings).clamp(min=0)
 
 
 class FastICENet(nn.Module):
@@ -59,4 +71,4 @@ class FastICENet(nn.Module):
         if self.enhance is not None:
             level = smooth.mean(dim=[1, 2, 3], keepdim=True)
             flow = self.enhance(flow / level.clamp(min=1e-20)) * level
-        return flow if self.training else flow.clamp(min=0)
+        return flow if self.training else restore_contrast(flow.clamp(min=0))

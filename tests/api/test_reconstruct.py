@@ -198,3 +198,13 @@ def test_mistakes_are_named_and_leave_nothing(stack, tmp_path, options, message)
     with pytest.raises(OctaError, match=message):
         reconstruct(stack, tmp_path / "flow.tif", **{"repeats": 4} | options)
     assert list(tmp_path.iterdir()) == [stack]
+
+
+def test_what_fractional_shifts_leave_is_neither_learnt_nor_demanded(caplog, monkeypatch):
+    monkeypatch.setattr(reconstruct_icenet, "_FEWEST_PIXELS", 0)
+    rng = np.random.default_rng(4)
+    moved = scan_repeats(rng, make_anatomy(rng, (4, 96, 96)), RepeatScanner(motion=2))
+    inside = np.s_[:, 6:-6, 6:-6]
+    smoothed = psnr(reconstruct(moved.frames, method="smoothed-omag")[inside], moved.truth[inside])
+    assert psnr(reconstruct(moved.frames)[inside], moved.truth[inside]) > smoothed + 6
+    assert "fraction of a pixel" in caplog.text
