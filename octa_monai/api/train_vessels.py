@@ -3,6 +3,7 @@
 import hashlib
 import logging
 from collections.abc import Sequence
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -18,9 +19,9 @@ from octa_monai.errors import OctaError
 from octa_monai.io import check_output, open_volume
 from octa_monai.io.atomic import PathLike
 from octa_monai.io.masks import check_polarity, read_mask
-from octa_monai.io.models import SHIPPED
+from octa_monai.io.models import CARD, SHIPPED
 from octa_monai.io.names import visible
-from octa_monai.io.study import find_masks, mask_folder, study_entries
+from octa_monai.io.study import LABEL_APP, find_masks, mask_folder, study_entries, subfolder
 from octa_monai.vessels.grid import fill_from_nearest, stretch_to
 from octa_monai.vessels.segmentation import load_segmenter, network_shape
 
@@ -52,41 +53,43 @@ def train_vessels(
             MONAI Label study, or folders of those kinds named `train*` and `val*`.
         start: the model to improve; by default the shipped one.
         masks: a folder of masks kept elsewhere, such as a corrected output of `octa vessels`.
-        from_scratch: use random weights and the shipped model's long recipe instead.
+        from_scratch: use random weights and the shipped model's long recipe of two stages instead.
     """
     if from_scratch and start is not None:
         raise OctaError("give --start or --from-scratch, not both")
     start = None if from_scratch else start or SHIPPED / "vessels"
     # The model folder's handler refuses to replace a model, and resumes from a checkpoint.
-    check_output(output, overwrite=overwrite or Path(output, "checkpoint.pt").exists(), inputs=[start])
+    first = Path(output, "first_stage")
+    begun = Path(output, "checkpoint.pt").exists() or (first.exists() and not Path(output, CARD).exists())
+    check_output(output, overwrite=overwrite or begun, inputs=[start])
     groups, held_out = _load(data, masks, reading)
     groups, held_out = (groups, held_out) if held_out else _hold_out(groups)
     if not any(mask.any() for group in groups for _, mask in group):
         raise OctaError("no training mask marks any vessel")
-    (trainer,) = run_config(
-        [CONFIGS / "train.json", *([CONFIGS / "from_scratch.json"] if from_scratch else [])],
-        "trainer",
-        groups=groups,
-        held_out=held_out,
-        data=_describe(groups, held_out, start),
-        output_dir=Path(output),
-        overwrite=overwrite,
-        start=start,
-        epochs=epochs,
-        steps=steps,
-        batch_size=batch_size,
-        learning_rate=learning_rate,
-        seed=seed,
-        device_name=device,
-        progress=progress,
-    )
-    kept = (
-        f"epoch {trainer.state.best_metric_epoch}"
-        if trainer.state.best_metric_epoch
-        else "the starting weights, which no epoch beat"
-    )
-    log.info("Held-out Dice %.4f, with %s", trainer.state.best_metric, kept)
+    settings: dict[str, Any] = {
+        "epochs": epochs,
+        "steps": steps,
+        "batch_size": batch_size,
+        "learning_rate": learning_rate,
+    }
+    settings |= {"seed": seed, "device_name": device, "progress": progress, "overwrite": overwrite}
+    fit = partial(_fit, groups=groups, held_out=held_out, **settings)
+    if from_scratch:
+        if overwrite or not (first / CARD).exists():
+            fit(["train", "from_scratch"], first, None)
+        fit(["train", "from_scratch", "refine"], Path(output), first)
+    else:
+        fit(["train"], Path(output), start)
     return Path(output)
+
+
+def _fit(configs: list[str], output: Path, start: PathLike | None, **settings: Any) -> None:
+    data = _describe(settings["groups"], settings["held_out"], start)
+    files = [CONFIGS / f"{name}.json" for name in configs]
+    (trainer,) = run_config(files, "trainer", data=data, output_dir=output, start=start, **settings)
+    epoch = trainer.state.best_metric_epoch
+    kept = f"epoch {epoch}" if epoch else "the starting weights, which no epoch beat"
+    log.info("Held-out Dice %.4f, with %s", trainer.state.best_metric, kept)
 
 
 def _load(
@@ -112,7 +115,8 @@ def _load(
 
 
 def _pairs(folder: Path, masks: PathLike | None, reading: dict[str, Any]) -> list[Pair]:
-    entries = study_entries(folder)
+    # Masks from MONAI Label go with the images that they were drawn on.
+    entries = study_entries((not masks and subfolder(folder, LABEL_APP)) or folder)
     found = find_masks(entries, Path(masks or mask_folder(folder)))
     if not found:
         name = next(iter(entries))

@@ -7,6 +7,7 @@ from typing import Any
 from octa_monai.cli.options import add_output, add_reading
 from octa_monai.cli.reconstruct import add_repeat_options
 from octa_monai.cli.running import add_fitting, add_motion, add_preset
+from octa_monai.cli.vessels import add_training
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -29,7 +30,7 @@ def add_arguments(parser: ArgumentParser) -> None:
     icenet = add_task("icenet", "the angiogram network", "repeated B-scans, or a folder of them")
     add_preset(icenet)
     add_repeat_options(icenet)
-    add_task("vessels", "the vessel segmenter", "a folder of en-face images with their masks")
+    add_training(add_task("vessels", "the vessel segmenter", "a folder of en-face images with their masks"))
 
 
 def run(**options: Any) -> None:

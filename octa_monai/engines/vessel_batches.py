@@ -9,7 +9,7 @@ from scipy import ndimage
 
 from octa_monai.engines.batches import Batch, SeededBatches
 from octa_monai.errors import OctaError
-from octa_monai.simulation.en_face import simulate_en_face
+from octa_monai.simulation.en_face import add_deep_glow, simulate_en_face, simulate_noise, simulate_tubes
 from octa_monai.vessels.grid import fill_from_nearest
 from octa_monai.vessels.intensity import normalise
 
@@ -31,7 +31,10 @@ class VesselBatches(SeededBatches):
 
     Args:
         simulated: crops in a batch that come from the simulator's first `phantoms` images.
+        plain: crops of pure noise or of straight tubes, which otherwise pass for the inside of a wide
+            vessel and for motion stripes.
         zoomed: labelled crops in a batch that are resampled to another pixel size.
+        veiled: labelled crops in a batch that get a deep layer's glow.
         mirrored_steps: crops are mirrored up to this step. Later steps learn the scanner's and the
             labels' own asymmetries, which are worth more than the extra variety.
     """
@@ -45,28 +48,40 @@ class VesselBatches(SeededBatches):
         crop: int,
         simulated: int,
         phantoms: int,
+        plain: int,
         zoomed: int,
+        veiled: int,
         mirrored_steps: float,
         seed: int = 0,
     ) -> None:
         super().__init__(steps=steps, seed=seed)
-        if batch_size <= simulated:
-            raise OctaError(f"--batch-size is {batch_size}, but must be at least {simulated + 1}")
+        if batch_size <= simulated + plain:
+            raise OctaError(f"--batch-size is {batch_size}, but must be at least {simulated + plain + 1}")
         self.groups = [[_prepared(*pair) for pair in group] for group in groups]
         self.batch_size, self.crop, self.mirrored_steps = batch_size, crop, mirrored_steps
-        self.simulated, self.phantoms, self.zoomed = simulated, phantoms, zoomed
+        self.simulated, self.phantoms, self.plain = simulated, phantoms, plain
+        self.zoomed, self.veiled = zoomed, veiled
         self._drawn: dict[int, Pair] = {}
 
     def draw(self, rng: Generator) -> Batch:
         crops = []
         for _ in range(self.simulated):
             crops.append(self._crop(rng, self._phantom(rng), zoom=rng.random() < 0.3, mirror=True))
-        for index in range(self.batch_size - self.simulated):
+        crops += [self._plain(rng) for _ in range(self.plain)]
+        for index in range(self.batch_size - len(crops)):
             group = self.groups[rng.integers(len(self.groups))]
             pair, zoom = group[rng.integers(len(group))], index < self.zoomed
             crops.append(self._crop(rng, pair, zoom=zoom, mirror=zoom or self.step < self.mirrored_steps))
+        for crop in crops[self.simulated + self.plain + self.zoomed :][: self.veiled]:
+            crop[0] = add_deep_glow(rng, crop[0])
         image, label = torch.from_numpy(np.stack(crops, axis=1)[:, :, None])
         return {"image": image, "label": label}
+
+    def _plain(self, rng: Generator) -> np.ndarray:
+        if rng.random() < 0.5:
+            return np.stack(_prepared(*simulate_tubes(rng, size=self.crop)), dtype=np.float32)
+        noise = normalise(simulate_noise(rng, size=self.crop))
+        return np.stack([noise, np.zeros_like(noise)])
 
     def _phantom(self, rng: Generator) -> Pair:
         number = int(rng.integers(self.phantoms))

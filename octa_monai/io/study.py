@@ -13,7 +13,8 @@ from octa_monai.io.discovery import find_volumes, is_slice, is_slice_folder, mem
 from octa_monai.io.names import stem, visible
 from octa_monai.io.record import record_path
 
-IMAGE_FOLDERS = ("image", "images", "monai-label")
+IMAGE_FOLDERS = ("image", "images")
+LABEL_APP = ("monai-label",)
 MASK_FOLDERS = ("mask", "masks", "label", "labels")
 MASK_ENDINGS = ("_mask", "_label")
 # MONAI Label keeps a volume's projection as `<name>_enface`, and submitted masks in `labels/final`.
@@ -29,7 +30,11 @@ def subfolder(folder: Path, names: tuple[str, ...]) -> Path | None:
 
 def study_entries(folder: Path) -> dict[str, Path]:
     """By name: the en-face images and volumes in a folder or in its folder of images, less their masks."""
-    if inner := subfolder(folder, IMAGE_FOLDERS):
+    inner = subfolder(folder, IMAGE_FOLDERS)
+    # MONAI Label's copies go stale, so they stand in only where the originals are gone.
+    if not inner and not readable_files(folder) and not members(folder) and not subfolder(folder, ("octa",)):
+        inner = subfolder(folder, LABEL_APP)
+    if inner:
         folder = inner
         logging.getLogger(__name__).info("Taking the images in %s", folder)
     volumes = find_volumes(folder) if subfolder(folder, ("octa",)) else members(folder)
@@ -59,7 +64,7 @@ def slice_candidates(folder: Path) -> list[Path]:
 
 def corrected_masks(folder: Path) -> Path | None:
     """Where MONAI Label keeps the masks submitted for a study, if it has any."""
-    final = (subfolder(folder, ("monai-label",)) or folder) / CORRECTED
+    final = (subfolder(folder, LABEL_APP) or folder) / CORRECTED
     return final if final.is_dir() and readable_files(final) else None
 
 

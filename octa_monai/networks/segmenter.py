@@ -7,12 +7,19 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from octa_monai.networks.compact import has_fast_bfloat16
+from octa_monai.networks.compact import cropped, has_fast_bfloat16
 
 
 def _normalised(source: int, target: int, size: int = 3, stride: int = 1) -> nn.Sequential:
     convolution = nn.Conv2d(source, target, size, stride, padding=(size - stride) // 2, bias=False)
     return nn.Sequential(convolution, nn.BatchNorm2d(target), nn.ReLU(inplace=True))
+
+
+def _mirrored(image: Tensor, axis: int, multiple: int) -> Tensor:
+    """Extended to a multiple of the stride. A flat margin would look like a wide vessel's wall."""
+    size = image.shape[axis]
+    index = torch.arange((size + multiple - 1) // multiple * multiple, device=image.device)
+    return image.index_select(axis, torch.minimum(index, 2 * size - 1 - index).clamp(min=0))
 
 
 class _Block(nn.Module):
@@ -50,14 +57,17 @@ class VesselUNet(nn.Module):
     Args:
         widths: channels at 1/2, 1/4, 1/8 ... of the resolution.
         blocks: residual blocks on each side of the first level, which places the vessel walls.
+        fixed_norms: train with the stored statistics, which small batches of unlike crops would shake.
     """
 
     OPTIONS = ("widths", "blocks")
 
-    def __init__(self, widths: Sequence[int] = (32, 64, 96, 96), blocks: int = 2) -> None:
+    def __init__(
+        self, widths: Sequence[int] = (32, 64, 96, 96), blocks: int = 2, *, fixed_norms: bool = False
+    ) -> None:
         super().__init__()
         self.widths, self.blocks = list(widths), blocks
-        self.mixed_precision = True
+        self.mixed_precision, self.fixed_norms = True, fixed_norms
         self.multiple = 2 ** len(widths)
         levels: nn.Module = nn.Identity()
         for outer, width in reversed(list(pairwise(widths))):
@@ -68,6 +78,11 @@ class VesselUNet(nn.Module):
         )
         self.head = nn.Conv2d(top, 4, 3, padding=1)
         self.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+
+    def train(self, mode: bool = True) -> "VesselUNet":
+        super().train(mode)
+        self.layers.train(mode and not self.fixed_norms)
+        return self
 
     def forward(self, image: Tensor) -> Tensor:
         if self.mixed_precision and has_fast_bfloat16(image.device):
@@ -80,7 +95,6 @@ class VesselUNet(nn.Module):
             return self._run(image).float()
 
     def _run(self, image: Tensor) -> Tensor:
-        rows, columns, multiple = image.shape[2], image.shape[3], self.multiple
-        padding = [0, (multiple - columns % multiple) % multiple, 0, (multiple - rows % multiple) % multiple]
-        features = self.layers(F.pad(image - 0.3, padding))
-        return F.pixel_shuffle(self.head(features), 2)[:, :, :rows, :columns]
+        padded = _mirrored(_mirrored(image, 2, self.multiple), 3, self.multiple)
+        features = self.layers(padded - 0.3)  # about the mean of a normalised image
+        return cropped(F.pixel_shuffle(self.head(features), 2), image.shape[2], image.shape[3])

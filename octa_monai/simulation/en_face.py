@@ -25,6 +25,56 @@ def simulate_en_face(rng: Generator, *, size: int = 256) -> tuple[np.ndarray, np
     return _acquire(rng, flow, capillary).astype(np.float32), mask
 
 
+def simulate_noise(rng: Generator, *, size: int) -> np.ndarray:
+    """An image of nothing: white or grainy noise of any skew, bounded, thresholded, striped or shaded."""
+    noise = ndimage.gaussian_filter(rng.standard_normal((size, size)), rng.uniform(-0.6, 1.3, 2).clip(0))
+    stripes, shade = rng.uniform(-1, 1, 2).clip(0)
+    noise = noise / noise.std() + stripes * rng.standard_normal((size, 1))
+    noise += shade * _smooth_noise(rng, noise.shape, size / 4)
+    skew = rng.uniform(-0.4, 1)
+    forms = [
+        noise,
+        np.tanh(0.8 * noise),
+        np.sign(skew) * np.exp(skew * noise),
+        noise.clip(rng.uniform(-1, 2)),
+    ]
+    return forms[rng.integers(len(forms))]
+
+
+def simulate_tubes(rng: Generator, *, size: int) -> tuple[np.ndarray, np.ndarray]:
+    """A flow phantom and its mask: a few straight tubes, mostly along a scan axis."""
+    rows, columns = np.indices((size, size)) - rng.uniform(0, 1)
+    flow, mask = np.zeros((size, size)), np.zeros((size, size), bool)
+    for _ in range(rng.choice([1, 1, 2, 2, 3])):
+        angle = rng.choice([0, np.pi / 2, rng.uniform(0, np.pi)])
+        row, column = rng.uniform(0.05, 0.95, 2) * size
+        across = (rows - row) * np.cos(angle) + (columns - column) * np.sin(angle)
+        along = (columns - column) * np.cos(angle) - (rows - row) * np.sin(angle)
+        # Anything thinner that follows a B-scan is a motion stripe.
+        radius = _log_uniform(rng, 2.5 if angle == 0 else 1.3, 16)
+        inside = (np.abs(across) <= radius) & (along < rng.choice([size, size, rng.uniform(10, size / 2)]))
+        profile = 1 - rng.uniform(-0.5, 0.5, 1).clip(0) * (across / radius) ** 2
+        flow, mask = np.maximum(flow, inside * profile * rng.uniform(0.7, 1)), mask | inside
+    image = ndimage.gaussian_filter(flow, rng.uniform(0, 1.5, 2)) + rng.uniform(0, 0.2)
+    grain = rng.uniform(0.1, 0.8)
+    speckle, floor = (
+        _log_uniform(rng, 0.003, most) * _smooth_noise(rng, flow.shape, grain) for most in (0.3, 0.2)
+    )
+    return image * np.exp(speckle) + floor, mask
+
+
+def add_deep_glow(rng: Generator, image: np.ndarray) -> np.ndarray:
+    """An image from 0 to 1 as if projected together with a bright mottled layer, such as the choroid."""
+    mottle = sum(rng.uniform(0.3, 1) * _smooth_noise(rng, image.shape, size) for size in (0.5, 0.8, 2, 5, 25))
+    glow = rng.uniform(0.3, 0.7) + rng.uniform(0.06, 0.16) * mottle
+    veiled = (
+        np.maximum(rng.uniform(0.65, 1) * image, glow)
+        if rng.random() < 0.5
+        else glow + rng.uniform(0.3, 0.6) * (image - 0.2)
+    )
+    return np.clip(veiled, 0, 1).astype(np.float32)
+
+
 def _log_uniform(rng: Generator, low: float, high: float) -> float:
     return float(np.exp(rng.uniform(np.log(low), np.log(high))))
 

@@ -49,9 +49,8 @@ class EnFaceInferer(Inferer):
         for row, column in product(*(range(0, size, tile) for size in images.shape[2:])):
             top, left = max(row - self.margin, 0), max(column - self.margin, 0)
             part = network(images[..., top : row + tile + self.margin, left : column + tile + self.margin])
-            logits[..., row : row + tile, column : column + tile] = part[..., row - top :, column - left :][
-                ..., :tile, :tile
-            ]
+            part = part[..., row - top :, column - left :]
+            logits[..., row : row + tile, column : column + tile] = part[..., :tile, :tile]
         return logits
 
 

@@ -103,11 +103,13 @@ def test_masks_corrected_in_monai_label_are_used_and_proposals_are_not(tmp_path)
     save(study / "a.nii.gz", np.stack([IMAGE] * 2, axis=1))
     for name in ("a", "b"):
         save(study / f"{name}_enface.nii.gz", IMAGE[None])
-    save(study / "labels" / "final" / "a_enface.nrrd", CROSS[None])
+    save(study / "labels" / "final" / "a_enface.nii.gz", CROSS[None])
     save(study / "labels" / "original" / "b_enface.nii.gz", CROSS[None])
     rows = measure_vessels(tmp_path)
     assert [(row["name"], row["mask"]) for row in rows] == [("a_enface", "given"), ("b_enface", "segmenter")]
     assert rows[0]["area_density_percent"] == pytest.approx(100 * CROSS.mean())
+    save(tmp_path / "a.tif", np.stack([IMAGE] * 2, axis=1))
+    assert [(row["name"], row["mask"]) for row in measure_vessels(tmp_path)] == [("a", "given")]
 
 
 def test_numbered_pictures_are_bscans_or_a_study_or_else_the_user_is_asked(tmp_path):

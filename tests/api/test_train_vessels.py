@@ -29,7 +29,7 @@ def save_pairs(folder, image_name, mask_name, count):
 
 def test_a_labs_own_masks_are_learnt(octa, tmp_path):
     data = save_pairs(tmp_path / "data", "images/{}.png", "masks/{}.png", 5)
-    options = ("--epochs", 1, "--steps", 50, "--batch-size", 4)
+    options = ("--epochs", 1, "--steps", 60, "--batch-size", 5, "--learning-rate", 0.01)
     assert octa("train", "vessels", data, "--output", tmp_path / "model", *options)[0] == 0
     image, mask = dots(99)
     assert dice(measure_vessels(image).mask, mask) < 0.3
@@ -59,10 +59,11 @@ def test_named_splits_are_kept_and_a_test_folder_is_never_read(tmp_path):
     (tmp_path / "data" / "test").mkdir()
     (tmp_path / "data" / "test" / "1.png").write_bytes(b"damaged")
     model = train_vessels(
-        tmp_path / "data", tmp_path / "model", from_scratch=True, epochs=1, steps=1, batch_size=4
+        tmp_path / "data", tmp_path / "model", from_scratch=True, epochs=1, steps=1, batch_size=6
     )
     data = load_model(model).card["provenance"]["data"]
-    assert (data["training_images"], data["validation_images"], data["start_sha256"]) == ([1, 2], 3, None)
+    assert (data["training_images"], data["validation_images"]) == ([1, 2], 3)
+    assert data["start_sha256"] == load_model(model / "first_stage").sha256
 
 
 def test_a_resumed_run_equals_an_unbroken_one(tmp_path, monkeypatch):
