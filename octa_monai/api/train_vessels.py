@@ -3,7 +3,6 @@
 import hashlib
 import logging
 from collections.abc import Sequence
-from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -73,13 +72,13 @@ def train_vessels(
         "learning_rate": learning_rate,
     }
     settings |= {"seed": seed, "device_name": device, "progress": progress, "overwrite": overwrite}
-    fit = partial(_fit, groups=groups, held_out=held_out, **settings)
+    settings |= {"groups": groups, "held_out": held_out}
     if from_scratch:
         if overwrite or not (first / CARD).exists():
-            fit(["train", "from_scratch"], first, None)
-        fit(["train", "from_scratch", "refine"], Path(output), first)
+            _fit(["train", "from_scratch"], first, None, **settings)
+        _fit(["train", "from_scratch", "refine"], Path(output), first, **settings)
     else:
-        fit(["train"], Path(output), start)
+        _fit(["train"], Path(output), start, **settings)
     return Path(output)
 
 
