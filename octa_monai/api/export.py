@@ -34,7 +34,7 @@ def export(model: str | Path, output: str | Path, *, overwrite: bool = False) ->
     network, signature = source.network.requires_grad_(False), signature_of(source.network)
     for module in network.modules():
         if hasattr(module, "mixed_precision"):
-            module.mixed_precision = False
+            module.mixed_precision = False  # type: ignore[assignment]
     description = {
         **source.card,
         "sha256": source.sha256,

@@ -62,7 +62,8 @@ def value_range(bscans: Iterable[np.ndarray]) -> tuple[float, float]:
         return float(np.min(marks)), float(np.max(marks))
     lows, highs, bulk = np.array(varied, float).T
     # A bright blob fills little of any B-scan, but tissue that only a few B-scans hold fills much of them.
-    high = max(np.quantile(highs, 0.65, method="lower"), np.sort(bulk)[-2:][0])
+    full = bulk - lows >= np.sort(bulk - lows)[-2:][0] / 3
+    high = max(np.quantile(chosen, 0.65, method="lower") for chosen in (highs, highs[full]))
     # The darkest B-scan sets the floor, unless it is far outside the range of the rest.
     return float(lows[lows >= np.median(lows) - 20 * abs(high - np.median(lows))].min()), float(high)
 

@@ -5,7 +5,8 @@ from scipy import ndimage
 
 # A departure counts once it passes both limits: in robust standard deviations, and as a share of the level.
 _WHOLE = (4.5, 0.07)
-_PART = (8.0, 0.25)
+_PART = (8.0, 0.15)
+_EDGE = (0.2, 0.8)  # the least jump at either end of a run, as a share of its height: whole, and part
 _LONG_WINDOW, _SHORT_WINDOW = 41, 11
 
 
@@ -31,7 +32,7 @@ def detect_motion(profiles: np.ndarray) -> np.ndarray:
         unit = baseline + 0.1 * levels.mean() + 1e-20
         change = (levels - baseline) / unit
         limit = np.maximum(deviations * _spread(levels / unit.mean(0), change, ~flagged), shares)
-        flagged = _abrupt_runs(change / limit, levels, limit * unit)
+        flagged = _motion_runs(levels, baseline, limit * unit)
         if flagged.mean() > 0.6:  # no majority is left to say what normal is
             return np.zeros_like(flagged)
     return flagged
@@ -72,7 +73,11 @@ def _baseline(levels: np.ndarray, sound: np.ndarray, window: int) -> np.ndarray:
     kept = np.flatnonzero(sound)
     size = min(window, len(kept) | 1)
     medians = ndimage.median_filter(levels[kept], (size, 1), mode="mirror")
-    return np.stack([np.interp(np.arange(len(levels)), kept, part) for part in medians.T], 1)
+    # A flagged row is judged by the sound rows on both sides of it: a level between theirs is normal.
+    rows = np.arange(len(levels))
+    before = medians[np.maximum(np.searchsorted(kept, rows, "right") - 1, 0)]
+    after = medians[np.minimum(np.searchsorted(kept, rows), len(kept) - 1)]
+    return levels.clip(np.minimum(before, after), np.maximum(before, after))
 
 
 def _spread(levels: np.ndarray, change: np.ndarray, sound: np.ndarray) -> np.ndarray:
@@ -81,20 +86,28 @@ def _spread(levels: np.ndarray, change: np.ndarray, sound: np.ndarray) -> np.nda
     return np.maximum(np.quantile(np.abs(change[sound]), 0.5, axis=0) / 0.6745, steps)
 
 
-def _abrupt_runs(excess: np.ndarray, levels: np.ndarray, limits: np.ndarray) -> np.ndarray:
-    """Rows whose `excess` passes 1, less the runs that something other than motion explains."""
-    flagged = (np.abs(excess) > 1).any(1)
-    for run in runs_of(flagged):
-        row, part = np.unravel_index(np.abs(excess[run]).argmax(), excess[run].shape)
-        around = excess[max(run.start - 1, 0) : run.stop + 1, part]
-        # A vessel that runs along the B-scans swells gradually.
-        gradual = np.abs(np.diff(around)).max(initial=0) < 0.6 * abs(excess[run][row, part])
-        # A step of brightness stays: the row on one side of it is no different.
-        sides = [side for side in (run.start - 1, run.stop) if 0 <= side < len(levels)]
-        step = (np.abs(levels[sides, part] - levels[run][row, part]) < limits[run][row, part] / 2).any()
-        # A volume that fades at an end has simply left the tissue.
-        dark_end = (run.start == 0 or run.stop == len(levels)) and (excess[run, 0] < 0).all()
-        # A long bright stretch amid near black is the tissue itself.
-        island = run.stop - run.start > 12 and (4 * levels[sides, 0] < np.median(levels[run, 0])).all()
-        flagged[run] = not (gradual or step or dark_end or island)
+def _motion_runs(levels: np.ndarray, baseline: np.ndarray, limits: np.ndarray) -> np.ndarray:
+    """Rows that leave the baseline by over the limit in some part, less the runs that something else explains."""
+    flagged = np.zeros(len(levels), bool)
+    for part, column in enumerate(levels.T):
+        for sign in (1, -1):
+            for run in runs_of(sign * (column - baseline[:, part]) > limits[:, part]):
+                flagged[run] |= _is_motion(
+                    column, run, sign, edge=_EDGE[part > 0], limit=limits[run, part].min()
+                )
     return flagged
+
+
+def _is_motion(levels: np.ndarray, run: slice, sign: int, *, edge: float, limit: float) -> bool:
+    inner = [
+        row for row, side in ((run.start, run.start - 1), (run.stop - 1, run.stop)) if 0 <= side < len(levels)
+    ]
+    outer = [side for side in (run.start - 1, run.stop) if 0 <= side < len(levels)]
+    if not outer or (len(outer) == 1 and sign < 0):
+        return False  # a volume that fades at an end has simply left the tissue
+    if run.stop - run.start > 12 and (4 * levels[outer] < np.median(levels[run])).all():
+        return False  # a long bright stretch amid near black is the tissue itself
+    # Motion starts and stops at once. A vessel along the B-scans swells, and a step has only one edge.
+    jumps = sign * (levels[inner] - levels[outer])
+    height = np.median(sign * (levels[run] - levels[outer].mean()))
+    return bool(jumps.min() > edge * max(height, limit) and jumps.max() > max(0.6 * height, 0.8 * limit))

@@ -68,7 +68,7 @@ class DenoisedVolume:
         intensity, stored = self.scan.intensity, None if self.scan.flagged[index] else self.scan.stored(index)
         estimate = np.maximum(prediction[0], 0)
         if stored is not None:
-            self.level.add(estimate, intensity.normalise(stored))
+            self.level.add(estimate, np.maximum(intensity.normalise(stored), 0))
         if stored is None or not self.repair_only:
             self._append(intensity.restore(estimate, stored), prediction[-1] * intensity.unit)
 

@@ -61,7 +61,7 @@ def _training_pair(rng: np.random.Generator) -> np.ndarray:
     if rng.random() < 0.08:  # already well averaged
         pair[0] = pair[1] + rng.random() ** 2 * 0.5 * (pair[0] - pair[1])
     if rng.random() < 0.3:  # what no anatomy foresees must survive too
-        pair += stray_tubes(rng, _SHAPE, rng.integers(5, 40)) * pair[0].std() * rng.uniform(1.5, 4)
+        pair += stray_tubes(rng, _SHAPE, int(rng.integers(5, 40))) * pair[0].std() * rng.uniform(1.5, 4)
     if rng.random() < 0.15:  # what alignment to whole pixels leaves
         for index, shift in enumerate(rng.uniform(-0.5, 0.5, _SHAPE[0]) * log_uniform(rng, 0.5, 4)):
             pair[:, index] = ndimage.shift(pair[:, index], (0, shift, 0), order=2, mode="nearest")

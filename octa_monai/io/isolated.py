@@ -17,7 +17,7 @@ from octa_monai.errors import OctaError
 
 Result = TypeVar("Result")
 
-PATIENCE_SECONDS = 20
+PATIENCE_SECONDS = 45  # the first call also loads ITK, which is slow on a busy machine
 SLOWEST_BYTES_PER_SECOND = 2e6
 _turn = threading.Lock()
 

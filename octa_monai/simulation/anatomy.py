@@ -109,7 +109,7 @@ class _Specimen:
     def tails(self, lumen: np.ndarray) -> np.ndarray:
         """Light that crossed moving blood decorrelates below it too."""
         keep = np.exp(-self.spacing[1] / log_uniform(self.rng, 15, 120))
-        below = signal.lfilter(np.float32([0, 1 - keep]), np.float32([1, -keep]), lumen, axis=1)
+        below = signal.lfilter(*np.array([[0, 1 - keep], [1, -keep]], np.float32), lumen, axis=1)
         return np.minimum(below * np.float32(self.rng.uniform(0, 1.3) ** 2), 0.8)
 
     def choroid(self) -> np.ndarray:
@@ -150,7 +150,7 @@ class _Specimen:
         **course: Any,
     ) -> Tubes:
         starts = self._starts(per_square_mm, length / 3)
-        radius = self.rng.uniform(*sorted(radii), len(starts))
+        radius = self.rng.uniform(min(radii), max(radii), len(starts))
         starts[:, 1] = radius * self.rng.uniform(0.6, 2.2, len(starts))
         step = max(0.35 * min(radii), 2)
         points, headings = wander(

@@ -89,7 +89,7 @@ def _paint_thin(
     rng: np.random.Generator, canvas: np.ndarray, points: np.ndarray, headings: np.ndarray
 ) -> None:
     count, steps = points.shape[:2]
-    radii, values = np.exp(rng.uniform(-0.1, 0.7, count)), rng.uniform(0.3, 1, count)
+    radii, values = np.exp(rng.uniform(-0.1, 0.7, count)), rng.uniform(0.3, 1, (count,))
     tubes = Tubes(points.reshape(-1, 3), headings.reshape(-1, 3), radii.repeat(steps), values.repeat(steps))
     paint(canvas, tubes, spacing=(1, 1, 1), blur=(0, 0, 0), edge=2)
 

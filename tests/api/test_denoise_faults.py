@@ -132,7 +132,7 @@ def test_the_batch_size_does_not_change_the_result(cortex, shipped, tmp_path):
 
 @pytest.mark.parametrize("tissue", [slice(40, 60), slice(35, 65)])
 def test_tissue_between_long_black_ends_is_denoised(clean, cortex, tissue):
-    truth = np.pad(cortex.truth, [(0, 60), (0, 0), (0, 0)], "reflect")[:, :48, :48] * 0.02
+    truth = np.pad(cortex.truth, [(0, 60), (0, 0), (0, 0)], "reflect") * 0.02
     truth[tissue] *= 50
     volume = truth * np.random.default_rng(0).gamma(6, 1 / 6, truth.shape)
     assert (clean(volume) - truth)[tissue].std() < 0.4 * (volume - truth)[tissue].std()
