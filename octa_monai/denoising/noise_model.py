@@ -40,14 +40,19 @@ class NoiseModel:
 
 
 def fit_noise(
-    rng: np.random.Generator, *, noisy: Tensor, blind: Tensor, clean: tuple[Tensor, Tensor], signature: Tensor
+    rng: np.random.Generator,
+    *,
+    noisy: Tensor,
+    blind: tuple[Tensor, Tensor],
+    clean: tuple[Tensor, Tensor],
+    signature: Tensor,
 ) -> NoiseModel:
-    """Learn the distributions from `noisy` voxels and estimates that were `blind` to them.
+    """Learn the distributions from `noisy` voxels and `blind` estimates of them with their errors.
 
     The grain is then set so that `clean` tiles (with their usable B-scans) show the volume's own
     `signature` under this noise.
     """
-    levels, table = _distributions(noisy.flatten().numpy(), blind.flatten().numpy())
+    levels, table = _distributions(*(values.flatten().numpy() for values in (noisy, *blind)))
     wanted, (scene, usable) = signature[: 3 * len(LAGS) : len(LAGS)].numpy(), clean
     likeness = wanted.clip(0, 0.97)
     for _ in range(4):
@@ -64,7 +69,7 @@ def _grain(likeness: np.ndarray) -> np.ndarray:
     return np.interp(likeness, (kernels[:, 1:] * kernels[:, :-1]).sum(1) / (kernels**2).sum(1), sigmas)
 
 
-def _distributions(noisy: np.ndarray, blind: np.ndarray) -> tuple[Tensor, Tensor]:
+def _distributions(noisy: np.ndarray, blind: np.ndarray, error: np.ndarray) -> tuple[Tensor, Tensor]:
     order = np.argsort(blind, kind="stable")
     noisy, blind = noisy[order].clip(min=0), blind[order].clip(min=0)
     edges = [0]
@@ -72,10 +77,13 @@ def _distributions(noisy: np.ndarray, blind: np.ndarray) -> tuple[Tensor, Tensor
         if edge - edges[-1] >= _FEWEST and len(noisy) - edge >= _FEWEST:
             edges.append(edge)
     rows = []
-    for values in np.split(noisy, edges[1:]):
+    for values, misses in zip(np.split(noisy, edges[1:]), np.split(error[order], edges[1:]), strict=True):
         fine = np.sort(values)[
             ((np.arange(16 * _QUANTILES) + 0.5) * len(values) / (16 * _QUANTILES)).astype(int)
         ]
-        rows.append(fine.reshape(_QUANTILES, -1).mean(1))
+        # Part of the spread is the estimate's own miss. A power narrows it and leaves zeros at zero.
+        share = np.sqrt(np.clip(1 - np.mean(misses**2) / (values.var() + 1e-12), 0.4, 1))
+        row = fine.reshape(_QUANTILES, -1).mean(1) ** share
+        rows.append((row * values.mean() / (row.mean() + 1e-12)).astype(np.float32))
     table = torch.from_numpy(np.array(sorted(rows if len(rows) > 1 else 2 * rows, key=np.mean)))
     return table.mean(1), table

@@ -38,6 +38,8 @@ class FittingBatches(SeededBatches):
         voxels = sum(math.prod(scan.volume.shape) for scan in pool.scans)
         one_pass = math.ceil(voxels / (batch_size * patch**2))
         super().__init__(steps=min(one_pass, most_steps) if steps is None else steps, seed=seed)
+        # A small volume gives few steps, in which large ones would only scatter the starting weights.
+        self.pace = min(1.0, self.steps / most_steps) ** 0.5
         self.pool, self.network, self.patch = pool, network, patch
         self.batch_size, self.rehearsed = batch_size, round(rehearsed * batch_size)
         self.turn, (self.tiles, self.spare_centres) = 0, self._sample(0)

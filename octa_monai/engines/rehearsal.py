@@ -17,7 +17,7 @@ from octa_monai.simulation.fields import correlated_noise
 from octa_monai.simulation.tubes import crossing_tubes, stray_tubes
 
 _MOST_TILES, _COPIES = 8, 2
-_DETAIL, _DETAIL_GRAIN = 1.3, (0, 0.8, 1, 1)
+_DETAIL, _DETAIL_GRAIN = 0.7, (0, 0.8, 1, 1)
 _TUBES_PER_VOXEL = 8e-5
 
 
@@ -32,12 +32,11 @@ def rehearse(
     for group in tiles.by_volume(chosen):
         real, usable, signature = tiles.noisy[group].cpu(), tiles.usable[group], tiles.noise[group[0]]
         estimate, error = _estimates(network, tiles, group, window, gap=0)
-        blind, _ = _estimates(network, tiles, group, window, gap=blind_gap(signature))
+        guess, miss = _estimates(network, tiles, group, window, gap=blind_gap(signature))
+        blind = guess[usable][::2], miss[usable][::2]
         plausible = [_plausible(rng, estimate, error) for _ in range(_COPIES)]
         sample = (plausible[0][:3], usable[:3])
-        model = fit_noise(
-            rng, noisy=real[usable][::2], blind=blind[usable][::2], clean=sample, signature=signature
-        )
+        model = fit_noise(rng, noisy=real[usable][::2], blind=blind, clean=sample, signature=signature)
         for scene in plausible:
             tubes = torch.stack(
                 [_tubes(rng, tile[shown].std(), tile.shape) for tile, shown in zip(real, usable, strict=True)]

@@ -39,7 +39,7 @@ class ICENet(nn.Module):
     def _start_on_differences(self) -> None:
         """Let the patch embedding begin blind to static speckle, and the output begin at the mean level."""
         filters, output = self.backbone.embed.get_parameter("proj.weight"), self.backbone.head[-1]
-        filters -= filters.mean(dim=1, keepdim=True)
+        filters.sub_(filters.mean(dim=1, keepdim=True))
         # Against a bias of this size, layer norm leaves the strength of the differences readable.
         nn.init.normal_(self.backbone.embed.get_parameter("proj.bias"), std=1.0)
         nn.init.normal_(output.get_parameter("weight"), std=0.01)

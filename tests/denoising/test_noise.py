@@ -38,7 +38,7 @@ def test_a_fitted_model_copies_thresholded_correlated_noise_without_bias():
     noisy = (level * (1 + 0.6 * gaussian((0.6, 1.2, 0))) - 0.6).clamp(min=0)
     clean = noisy.mean((0, 1, 2)).expand_as(noisy).contiguous()
     rng, signature = np.random.default_rng(1), noise_signature(noisy, ALL)
-    model = fit_noise(rng, noisy=noisy, blind=clean, clean=(clean, ALL), signature=signature)
+    model = fit_noise(rng, noisy=noisy, blind=(clean, 0 * clean), clean=(clean, ALL), signature=signature)
     copy, clean, noisy = model.corrupt(rng, clean).numpy(), clean.numpy(), noisy.numpy()
     assert model.grain[:2] == pytest.approx([0.6, 1.2], rel=0.15)
     assert model.grain[2] < 0.36
