@@ -64,8 +64,17 @@ def test_the_bundle_infers_what_octa_does_and_evaluates_it(cortex, shipped, tmp_
 
 
 @pytest.mark.parametrize(("workflow", "kind"), [("train", "train"), ("inference", "infer")])
-def test_the_configs_have_the_properties_that_monai_asks_for(workflow, kind):
+def test_the_configs_have_the_properties_that_monai_asks_for(
+    workflow, kind, cortex, authors_checkpoint, tmp_path
+):
+    np.save(tmp_path / "scan.npy", cortex.scan[:8])
+    paths = {
+        "dataset_dir": tmp_path / "scan.npy",
+        "output_dir": tmp_path / "out",
+        "model_dir": authors_checkpoint,
+    }
     options = {"meta_file": str(SOAD / "metadata.json"), "logging_file": False, "workflow_type": kind}
+    options |= {name: str(path) for name, path in paths.items()}
     assert create_workflow(config_file=str(SOAD / f"{workflow}.json"), **options).check_properties() == []
 
 
