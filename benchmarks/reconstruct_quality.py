@@ -1,6 +1,6 @@
 """The simulated figures of docs/reconstruct.md: `python benchmarks/reconstruct_quality.py TABLE`.
 
-The seeds here were used neither for the shipped weights nor to choose a setting.
+The shipped weights never saw these seeds. The table `fits` informed the length and mix of the fit.
 """
 
 import sys
