@@ -17,7 +17,7 @@ from octa_monai.engines import distributed
 from octa_monai.engines.repeat_scan import RepeatScan
 from octa_monai.engines.streaming import LevelCheck, shared_batches
 from octa_monai.errors import OctaError
-from octa_monai.io import VolumeWriter, check_output, write_record
+from octa_monai.io import VolumeWriter, write_record
 from octa_monai.io.models import Model
 
 # The longest series that the `fast` network is trained on.
@@ -169,10 +169,3 @@ def folder_sinks(scans: Sequence[RepeatScan], folder: str | Path, **options: Any
 def write_records(sinks: Sequence[AngiogramSink], model: Model) -> None:
     for sink in sinks:
         distributed.on_first_rank(write_record, sink.path, sink.record("icenet", model))
-
-
-def write_metrics(metrics: dict[str, float], folder: str | Path, *, overwrite: bool) -> None:
-    """Save the scores of an evaluation as `metrics.json`."""
-    if distributed.rank() == 0:
-        check_output(Path(str(folder)) / "metrics.json", overwrite=overwrite)
-        write_record(Path(str(folder)) / "metrics", metrics)
