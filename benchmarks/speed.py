@@ -1,6 +1,6 @@
 """Time every feature through `octa`, the Python API and the bundles, small and large, in one run.
 
-    python benchmarks/speed.py [--sizes small tenth large long] [--features denoise ...] [--device cpu]
+    python benchmarks/speed.py [--sizes small tenth large ...] [--features denoise ...] [--device cpu]
 
 Each case is a fresh process that goes from file to file, so its time includes start-up. The baseline
 is the published SOAD network as its authors run it: float32, eager, one B-scan at a time.
@@ -32,7 +32,8 @@ SIZES = {
     "small": (64, 128, 256),
     "tenth": (50, 400, 1000),
     "large": (500, 400, 1000),
-    "long": (5000, 400, 1000),
+    "narrow": (500, 128, 256),
+    "narrow-tenfold": (5000, 128, 256),
 }
 SOAD, ICENET = str(SHIPPED / "soad"), str(SHIPPED / "icenet")
 # Feature -> its command, its Python twin, its input, its output, its options, and its bundle.

@@ -1,9 +1,13 @@
 """OCT angiography from repeated B-scans to vessel numbers."""
 
+import os
 from importlib import import_module
 from typing import Any
 
 __version__ = "0.1.0"
+
+# By default PyTorch's threads spin while they wait, which is many times slower beside any busy program.
+os.environ.setdefault("GOMP_SPINCOUNT", "10000")
 
 # Each command's Python twin is the function of that name in the `api` module of that name.
 __all__ = [

@@ -37,7 +37,7 @@ def demo(
         check_output(path, overwrite=overwrite)
     fitting: dict[str, Any] = {"epochs": 2, "steps": steps, "overwrite": overwrite}
     log.info("1/3 Simulating an awake cortex, with four repeats at each position")
-    truth = simulate(folder, shape=shape, repeats=4, seed=3, overwrite=overwrite).truth
+    truth = simulate(folder, shape=shape, repeats=4, seed=2, overwrite=overwrite).truth
     log.info("2/3 Making the angiogram with ICENet")
     reconstruct(scan, omag, repeats=4, method="omag", overwrite=overwrite)
     reconstruct(scan, flow, repeats=4, report=False, **fitting)

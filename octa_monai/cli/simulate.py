@@ -9,12 +9,21 @@ from octa_monai.cli.options import Numbers, add_output
 def add_arguments(parser: ArgumentParser) -> None:
     add_output(parser, help="the folder for scan.tif and truth.tif")
     parser.add_argument(
-        "--shape", action=Numbers, const=int, nargs="+", metavar="N", help="B-scans, depth, A-lines (128 128 256)"
+        "--shape",
+        action=Numbers,
+        const=int,
+        nargs="+",
+        metavar="N",
+        help="B-scans, depth, A-lines (128 128 256)",
     )
     parser.add_argument("--tissue", choices=["cortex", "retina", "avascular"], help="default: cortex")
-    parser.add_argument("--repeats", type=int, metavar="N", help="repeated structural B-scans, not a flow volume")
+    parser.add_argument(
+        "--repeats", type=int, metavar="N", help="repeated structural B-scans, not a flow volume"
+    )
     parser.add_argument("--motion", type=float, metavar="SHARE", help="of B-scans ruined by motion (0.06)")
-    parser.add_argument("--random-instrument", action="store_true", help="vary the sampling, speckle and display")
+    parser.add_argument(
+        "--random-instrument", action="store_true", help="vary the sampling, speckle and display"
+    )
     parser.add_argument("--seed", type=int, help="default: 0")
 
 

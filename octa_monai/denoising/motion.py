@@ -89,12 +89,13 @@ def _spread(levels: np.ndarray, change: np.ndarray, sound: np.ndarray) -> np.nda
 def _motion_runs(levels: np.ndarray, baseline: np.ndarray, limits: np.ndarray) -> np.ndarray:
     """Rows that leave the baseline by over the limit in some part, less the runs that something else explains."""
     flagged = np.zeros(len(levels), bool)
-    for part, column in enumerate(levels.T):
+    for part, (level, normal, limit) in enumerate(zip(levels.T, baseline.T, limits.T, strict=True)):
         for sign in (1, -1):
-            for run in runs_of(sign * (column - baseline[:, part]) > limits[:, part]):
-                flagged[run] |= _is_motion(
-                    column, run, sign, edge=_EDGE[part > 0], limit=limits[run, part].min()
-                )
+            departure = sign * (level - normal)
+            # The rows beside a run must not be ones that motion has spoilt in another way.
+            column = np.where(flagged | (departure < -limit), normal, level)
+            for run in runs_of((departure > limit) & ~flagged):
+                flagged[run] = _is_motion(column, run, sign, edge=_EDGE[part > 0], limit=limit[run].min())
     return flagged
 
 

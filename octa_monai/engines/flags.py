@@ -9,6 +9,7 @@ import numpy as np
 
 from octa_monai.errors import OctaError
 from octa_monai.io import Volume, find_motion_index, read_motion_index
+from octa_monai.io.study import read_record
 
 BScans = str | int | Iterable[int]
 
@@ -30,7 +31,9 @@ class Flags:
         """The corrupted B-scans of `volume`, and a word on how they were found."""
         motion = (find_motion_index(volume.path) or "auto") if self.motion is None else self.motion
         if isinstance(motion, str) and motion in ("auto", "none"):
-            flagged, origin = detect() if motion == "auto" else _marks((), len(volume)), motion
+            # `reconstruct` lists the positions at which no two repeats agreed.
+            known = _marks(read_record(volume.path).get("unrecovered", ()), len(volume))
+            flagged, origin = (known | detect() if motion == "auto" else np.zeros_like(known)), motion
         elif isinstance(motion, str | Path):
             listed = read_motion_index(motion, len(volume), first=volume.first_number)
             flagged, origin = _marks(listed, len(volume)), Path(motion).name

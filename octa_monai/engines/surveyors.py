@@ -119,7 +119,9 @@ class PaperSurveyor:
 
     def _check_axes(self, scan: Scan, means: np.ndarray) -> None:
         if blind_gap(scan.noise) > 1:
-            rows = np.mean([scan.read(index).clamp(min=0).mean(1).numpy() for index in _spread_out(len(scan), 16)], 0)
+            rows = np.mean(
+                [scan.read(index).clamp(min=0).mean(1).numpy() for index in _spread_out(len(scan), 16)], 0
+            )
             check_not_en_face(scan.volume.name, along_stack=means.clip(min=0), down_image=rows)
 
 

@@ -11,7 +11,7 @@ from scipy import ndimage
 
 from octa_monai import denoise
 from octa_monai.errors import OctaError
-from octa_monai.io import open_volume, write_volume
+from octa_monai.io import open_volume, write_record, write_volume
 from octa_monai.io.models import load_model, save_model
 
 
@@ -185,3 +185,10 @@ def test_a_mistake_gives_one_line_and_no_file(octa, cortex, tmp_path, monkeypatc
     assert error.count("\n") == 1
     assert message in error
     assert sorted(path.name for path in tmp_path.iterdir()) == ["one.npy", "scan.npy", "text.tif"]
+
+
+def test_positions_that_reconstruct_could_not_recover_are_repaired(cortex, shipped, tmp_path):
+    np.save(tmp_path / "flow.npy", np.delete(cortex.scan, cortex.corrupted, 0)[:9])
+    write_record(tmp_path / "flow.npy", {"command": "reconstruct", "unrecovered": [4]})
+    denoise(tmp_path / "flow.npy", tmp_path / "clean.npy", model=shipped, report=False)
+    assert json.loads((tmp_path / "clean.npy.json").read_text())["repaired"] == [4]

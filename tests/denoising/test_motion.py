@@ -37,6 +37,8 @@ def test_a_partly_ruined_bscan():
     gains = np.ones((40, 96))
     gains[11, 50:82] = 3
     assert flags(gains) == [11]
+    gains[10] = 0.2
+    assert flags(gains) == [10, 11]
 
 
 @pytest.mark.parametrize(
