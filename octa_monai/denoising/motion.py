@@ -6,7 +6,7 @@ from scipy import ndimage
 # A departure counts once it passes both limits: in robust standard deviations, and as a share of the level.
 _WHOLE = (4.5, 0.07)
 _PART = (8.0, 0.15)
-_EDGE = (0.2, 0.8)  # the least jump at either end of a run, as a share of its height: whole, and part
+_EDGE = (0.2, 0.8)  # the least jump at either end of a run, as a share of its height; and with less proof
 _LONG_WINDOW, _SHORT_WINDOW = 41, 11
 
 
@@ -87,7 +87,7 @@ def _spread(levels: np.ndarray, change: np.ndarray, sound: np.ndarray) -> np.nda
 
 
 def _motion_runs(levels: np.ndarray, baseline: np.ndarray, limits: np.ndarray) -> np.ndarray:
-    """Rows that leave the baseline by over the limit in some part, less the runs that something else explains."""
+    """Rows that leave the baseline by over the limit in some part, in runs that look like motion."""
     flagged = np.zeros(len(levels), bool)
     for part, (level, normal, limit) in enumerate(zip(levels.T, baseline.T, limits.T, strict=True)):
         for sign in (1, -1):
@@ -95,20 +95,24 @@ def _motion_runs(levels: np.ndarray, baseline: np.ndarray, limits: np.ndarray) -
             # The rows beside a run must not be ones that motion has spoilt in another way.
             column = np.where(flagged | (departure < -limit), normal, level)
             for run in runs_of((departure > limit) & ~flagged):
-                flagged[run] = _is_motion(column, run, sign, edge=_EDGE[part > 0], limit=limit[run].min())
+                flagged[run] = _is_motion(column, run, sign, part=part > 0, limit=limit[run].min())
     return flagged
 
 
-def _is_motion(levels: np.ndarray, run: slice, sign: int, *, edge: float, limit: float) -> bool:
+def _is_motion(levels: np.ndarray, run: slice, sign: int, *, part: bool, limit: float) -> bool:
     inner = [
         row for row, side in ((run.start, run.start - 1), (run.stop - 1, run.stop)) if 0 <= side < len(levels)
     ]
     outer = [side for side in (run.start - 1, run.stop) if 0 <= side < len(levels)]
     if not outer or (len(outer) == 1 and sign < 0):
         return False  # a volume that fades at an end has simply left the tissue
-    if run.stop - run.start > 12 and (4 * levels[outer] < np.median(levels[run])).all():
+    length = run.stop - run.start
+    if part and length > (3 if len(outer) == 2 else 1):
+        return False  # one part that stays bright is a vessel along the B-scans
+    if length > 12 and (4 * levels[outer] < np.median(levels[run])).all():
         return False  # a long bright stretch amid near black is the tissue itself
     # Motion starts and stops at once. A vessel along the B-scans swells, and a step has only one edge.
     jumps = sign * (levels[inner] - levels[outer])
     height = np.median(sign * (levels[run] - levels[outer].mean()))
+    edge = _EDGE[part or len(outer) == 1]
     return bool(jumps.min() > edge * max(height, limit) and jumps.max() > max(0.6 * height, 0.8 * limit))

@@ -64,7 +64,8 @@ def load_model(
     if preset is not None and model.preset != preset:
         hint = "with" if model.preset == "fast" else "without"
         raise OctaError(
-            f"the model has preset {model.preset}, not {preset}; leave out --preset, or run the bundle {hint} fast.json"
+            f"the model has preset {model.preset}, not {preset}; "
+            f"leave out --preset, or run the bundle {hint} fast.json"
         )
     return model
 

@@ -41,10 +41,10 @@ def signature_of(network: nn.Module) -> Signature:
         return Signature({"image": image}, "(batch, 1, depth, A-line): B-scan 3, over 255", window)
     if name == "CompactSoad":
         inputs = {
-            "image": f"(batch, {window}, depth, A-line): consecutive B-scans less the volume's darkest value, any unit",
+            "image": f"(batch, {window}, depth, A-line): B-scans less the volume's darkest value",
             "visible": f"(batch, {window}): 1 for a sound B-scan, 0 for one that is corrupted or past an end",
         }
-        output = f"(batch, 2, depth, A-line): B-scan {window // 2} and its standard error, in the unit of the input"
+        output = f"(batch, 2, depth, A-line): B-scan {window // 2} and its standard error, in the same unit"
         return Signature(inputs, output, window)
     if name == "VesselUNet":
         image = "(batch, 1, row, column): an en-face image, scaled as the model's `intensity` says"
