@@ -7,7 +7,7 @@ from scipy import ndimage
 _WHOLE = (4.5, 0.07)
 _PART = (8.0, 0.15)
 _EDGE = (0.2, 0.8)  # the least jump at either end of a run, as a share of its height; and with less proof
-_LONG_WINDOW, _SHORT_WINDOW = 41, 11
+_LONG_WINDOW, _SHORT_WINDOW, _LONG_RUN = 41, 11, 5
 
 
 def a_line_profile(bscan: np.ndarray) -> np.ndarray:
@@ -35,7 +35,9 @@ def detect_motion(profiles: np.ndarray) -> np.ndarray:
         flagged = _motion_runs(levels, baseline, limit * unit)
         if flagged.mean() > 0.6:  # no majority is left to say what normal is
             return np.zeros_like(flagged)
-    return flagged
+    # A long run is left as it is, which costs more than a faint stripe does, so it needs twice the proof.
+    doubtful = (np.abs(change) < 2 * limit).all(1)
+    return flagged & ~(doubtful & too_long_to_bridge(flagged, _LONG_RUN))
 
 
 def runs_of(marked: np.ndarray) -> list[slice]:

@@ -75,7 +75,7 @@ class RepeatPool:
         chosen = np.linspace(0, len(places) - 1, min(positions, len(places))).round().astype(int)
         log.info("Making labels at %d positions", len(chosen))
         self.checksum, self.sources = 0, [scan.describe() for scan in scans]
-        cached = [self._cache(*places[number], number) for number in chosen]
+        cached = [self._cache(places[number][0], places[number][1], number) for number in chosen]
         usable = [position for position in cached if position is not None]
         if len(usable) < 2:
             raise TooLittleData(f"training needs at least 2 positions with sound repeats, not {len(usable)}")

@@ -38,9 +38,8 @@ def _read(source: Any) -> np.ndarray:
     if isinstance(source, str | os.PathLike) and (suffix := Path(source).suffix.lower()) in DELIMITERS:
         try:
             lines = Path(source).read_text(encoding="utf-8-sig").splitlines()
-            return np.loadtxt(
-                lines, delimiter=DELIMITERS[suffix], converters=lambda cell: float(cell or "nan"), ndmin=2
-            )
+            number: Any = lambda cell: float(cell or "nan")  # noqa: E731 (NumPy 1's types allow no function)
+            return np.loadtxt(lines, delimiter=DELIMITERS[suffix], converters=number, ndmin=2)
         except ValueError as error:
             raise OctaError(f"{source} must hold only numbers, a row for each B-scan: {error}") from None
     stored = open_stored(source)
