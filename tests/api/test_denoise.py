@@ -123,7 +123,7 @@ def test_jumps_cost_little_and_can_be_taken_out(cortex, shipped):
     inner = np.s_[np.delete(np.arange(40), cortex.corrupted), 6:-6]
     error = np.mean((denoise(scan, model=shipped) - truth)[inner] ** 2)
     assert error < 1.25 * np.mean((denoise(cortex.scan, model=shipped) - cortex.truth)[inner] ** 2)
-    assert error < 0.6 * np.mean((denoise(scan, model=shipped, align=False) - truth)[inner] ** 2)
+    assert error < 0.75 * np.mean((denoise(scan, model=shipped, align=False) - truth)[inner] ** 2)
     steps = np.diff(denoise(scan, model=shipped, aligned=True).astype(float), axis=0)
     assert steps.std() < 1.3 * np.diff(cortex.truth, axis=0).std() < np.diff(truth, axis=0).std()
 

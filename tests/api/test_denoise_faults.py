@@ -25,7 +25,7 @@ def clean(shipped):
 
 
 @pytest.mark.parametrize(
-    "shape", [(7, 32, 32), (5, 32, 32), (3, 32, 32), (2, 9, 9), (9, 101, 67), (9, 20, 20), (6, 1, 3)]
+    "shape", [(7, 32, 32), (5, 32, 32), (3, 32, 32), (2, 9, 9), (9, 101, 67), (9, 20, 20), (6, 1, 64)]
 )
 def test_odd_shapes_come_back_unshifted(shape):
     levels = 100 + 20 * np.arange(shape[0])[:, None, None] + 40 * np.linspace(0, 1, shape[2])

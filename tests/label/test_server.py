@@ -153,22 +153,8 @@ def test_infer_correct_train_restart_and_read_back(studies, tmp_path, octa):
     assert (
         octa("vessels", studies / f"{VOLUME}.tif", "--mask", final, "--output", tmp_path / "numbers")[0] == 0
     )
-    assert (
-        octa(
-            "train",
-            "vessels",
-            studies,
-            "--output",
-            tmp_path / "model",
-            "--epochs",
-            1,
-            "--steps",
-            1,
-            "--batch-size",
-            1,
-        )[0]
-        == 0
-    )
+    brief = ["--epochs", 1, "--steps", 1, "--batch-size", 2]
+    assert octa("train", "vessels", studies, "--output", tmp_path / "model", *brief)[0] == 0
 
 
 def test_a_busy_port_is_one_line(studies, octa):
