@@ -106,9 +106,11 @@ def _is_motion(levels: np.ndarray, run: slice, sign: int, *, part: bool, limit: 
         row for row, side in ((run.start, run.start - 1), (run.stop - 1, run.stop)) if 0 <= side < len(levels)
     ]
     outer = [side for side in (run.start - 1, run.stop) if 0 <= side < len(levels)]
-    if not outer or (len(outer) == 1 and sign < 0):
-        return False  # a volume that fades at an end has simply left the tissue
     length = run.stop - run.start
+    if not outer:
+        return False
+    if len(outer) == 1 and sign < 0:
+        return length == 1 and not part and _drops_out(levels[::-1] if run.start else levels, limit)
     if part and length > (3 if len(outer) == 2 else 1):
         return False  # one part that stays bright is a vessel along the B-scans
     if length > 12 and (4 * levels[outer] < np.median(levels[run])).all():
@@ -118,3 +120,9 @@ def _is_motion(levels: np.ndarray, run: slice, sign: int, *, part: bool, limit: 
     height = np.median(sign * (levels[run] - levels[outer].mean()))
     edge = _EDGE[part or len(outer) == 1]
     return bool(jumps.min() > edge * max(height, limit) and jumps.max() > max(0.6 * height, 0.8 * limit))
+
+
+def _drops_out(levels: np.ndarray, limit: float) -> bool:
+    """Whether a dark first row is a lone dropout. A fade, or two dark ends, is where the tissue stops."""
+    fall = levels[1] - levels[0]
+    return bool(fall > limit and max(abs(levels[2] - levels[1]), levels[-2] - levels[-1]) < fall / 5)

@@ -33,6 +33,11 @@ def test_a_run_is_found_whole(length):
     assert flags(gains) == list(range(30, 30 + length))
 
 
+def test_a_lone_dropout_at_one_end():
+    assert flags(np.r_[[1] * 29, 0.2]) == [29]
+    assert flags(np.r_[0.2, [1] * 28, 0.2]) == []
+
+
 def test_a_partly_ruined_bscan():
     gains = np.ones((40, 96))
     gains[11, 50:82] = 3
