@@ -35,9 +35,7 @@ def detect_motion(profiles: np.ndarray) -> np.ndarray:
         flagged = _motion_runs(levels, baseline, limit * unit)
         if flagged.mean() > 0.6:  # no majority is left to say what normal is
             return np.zeros_like(flagged)
-    # A long run is left as it is, which costs more than a faint stripe does, so it needs twice the proof.
-    doubtful = (np.abs(change) < 2 * limit).all(1)
-    return flagged & ~(doubtful & too_long_to_bridge(flagged, _LONG_RUN))
+    return _trimmed(flagged, change / limit)
 
 
 def runs_of(marked: np.ndarray) -> list[slice]:
@@ -120,6 +118,16 @@ def _is_motion(levels: np.ndarray, run: slice, sign: int, *, part: bool, limit: 
     height = np.median(sign * (levels[run] - levels[outer].mean()))
     edge = _EDGE[part or len(outer) == 1]
     return bool(jumps.min() > edge * max(height, limit) and jumps.max() > max(0.6 * height, 0.8 * limit))
+
+
+def _trimmed(flagged: np.ndarray, excess: np.ndarray) -> np.ndarray:
+    """A long run is bridged badly or not at all, so each of its rows needs more proof."""
+    bright, dark, kept = excess.max(1), -excess[:, 0], flagged.copy()
+    for run in runs_of(flagged):
+        if run.stop - run.start > 3 and bright[run].max() > 10:
+            # A vessel beside a strong stripe borrows that stripe's abrupt edge.
+            kept[run] = (np.abs(excess[run]).max(1) > min(4, 0.3 * bright[run].max())) | (dark[run] > 1)
+    return kept & ~((np.abs(excess) < 2).all(1) & too_long_to_bridge(kept, _LONG_RUN))
 
 
 def _drops_out(levels: np.ndarray, limit: float) -> bool:

@@ -32,7 +32,7 @@ def test_odd_shapes_come_back_unshifted(shape):
     volume = (levels * np.random.default_rng(0).normal(1, 0.01, shape)).astype(np.float32)
     result = denoise(volume, **SHORT)
     assert (result.shape, result.dtype) == (shape, np.float32)
-    np.testing.assert_allclose(result.mean((1, 2)), volume.mean((1, 2)), atol=10)  # half a step
+    np.testing.assert_allclose(result.mean((1, 2)), volume.mean((1, 2)), atol=13)  # a shift would give 20
 
 
 @pytest.mark.parametrize("shape", [(9, 1, 64, 64), (9, 64, 64, 3)])

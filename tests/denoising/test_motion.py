@@ -38,6 +38,13 @@ def test_a_lone_dropout_at_one_end():
     assert flags(np.r_[0.2, [1] * 28, 0.2]) == []
 
 
+def test_a_vessel_between_two_stripes_does_not_join_them():
+    gains = np.ones((60, 96))
+    gains[25:36, :40] = 1 + np.sin(np.linspace(0, np.pi, 11))[:, None]
+    gains[[27, 28, 29, 32, 33]] = 12
+    assert flags(gains) == [27, 28, 29, 32, 33]
+
+
 def test_a_partly_ruined_bscan():
     gains = np.ones((40, 96))
     gains[11, 50:82] = 3
