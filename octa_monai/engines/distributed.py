@@ -2,6 +2,7 @@
 
 import atexit
 import os
+import time
 from collections.abc import Callable
 from typing import Any
 
@@ -44,7 +45,13 @@ def join(device: torch.device) -> None:
         if device.type == "cuda":
             torch.cuda.set_device(device)
         dist.init_process_group("nccl" if device.type == "cuda" else "gloo")
-        atexit.register(dist.destroy_process_group)
+        atexit.register(_leave)
+
+
+def _leave() -> None:
+    # Gloo's threads need the interpreter to free the last tensors, and abort if it is already shutting down.
+    time.sleep(1)
+    dist.destroy_process_group()
 
 
 def barrier() -> None:
