@@ -2,12 +2,12 @@
 
 import numpy as np
 
-from octa_monai.denoising.intensity import robust_intensity, value_range
-from octa_monai.denoising.motion import a_line_profile, detect_motion
+from octa_monai.denoising.intensity import robust_intensity
+from octa_monai.denoising.motion import detect_motion
+from octa_monai.engines.first_pass import first_pass
 from octa_monai.engines.flags import Flags
 from octa_monai.io import Volume, find_motion_index, open_volume
 from octa_monai.io.study import read_record
-from octa_monai.metrics.protocols import read_bscan, spread
 
 
 def known_motion(volume: Volume) -> list[int] | None:
@@ -24,7 +24,6 @@ def settle_motion(volume: Volume, motion: object) -> list[int]:
 
 
 def _detect(volume: Volume) -> np.ndarray:
-    indices = list(range(len(volume)))
-    intensity = robust_intensity(*value_range(read_bscan(volume, index) for index in spread(indices, 32)))
-    profiles = [a_line_profile(intensity.normalise(read_bscan(volume, index))) for index in indices]
-    return detect_motion(np.array(profiles))
+    """What `denoise` flags by default."""
+    found = first_pass(volume, robust_intensity)
+    return detect_motion(found.profiles) | found.absent

@@ -15,6 +15,7 @@ from octa_monai.angiography.classical import omag
 from octa_monai.angiography.notes import summarise
 from octa_monai.engines import distributed
 from octa_monai.engines.repeat_scan import RepeatScan
+from octa_monai.engines.sampling import end_to_end
 from octa_monai.engines.streaming import LevelCheck, shared_batches
 from octa_monai.errors import OctaError
 from octa_monai.io import VolumeWriter, write_record
@@ -96,7 +97,7 @@ def add_references(batch: dict[str, Any]) -> dict[str, Any]:
 def residue_share(scan: RepeatScan, network: torch.nn.Module) -> float:
     """The share of OMAG that `network` takes for the residue of interpolation, over a few positions."""
     shares = []
-    for index in np.unique(np.linspace(0, len(scan) - 1, 6).astype(int)).tolist():
+    for index in end_to_end(len(scan), 6).tolist():
         frames, share = scan.position(index, limit=_MOST_REPEATS), 0.0
         if scan.notes[index].residue:
             share = 1 - RepeatInferer()(torch.from_numpy(frames[None]), network).mean() / omag(frames).mean()

@@ -13,10 +13,12 @@ from torch import Tensor
 
 from octa_monai.denoising import intensity as scaling
 from octa_monai.denoising.alignment import Matcher, track
-from octa_monai.denoising.motion import a_line_profile, detect_motion, split_at_steps, too_long_to_bridge
+from octa_monai.denoising.motion import detect_motion, split_at_steps, too_long_to_bridge
 from octa_monai.denoising.noise import blind_gap, noise_signature
 from octa_monai.denoising.plausibility import check_neighbours, check_not_en_face
+from octa_monai.engines.first_pass import FirstPass, first_pass
 from octa_monai.engines.flags import Flags
+from octa_monai.engines.sampling import end_to_end
 from octa_monai.engines.scans import Scan
 from octa_monai.errors import OctaError
 from octa_monai.io import Volume, find_volumes, open_volume
@@ -52,77 +54,58 @@ class PaperSurveyor:
         return [self.survey(open_volume(source, **reading)) for source in sources]
 
     def survey(self, volume: Volume) -> Scan:
-        scan, profiles, means = self._first_pass(volume)
-        flagged, origin = self.flags.settle(volume, lambda: self._detect(profiles, means))
-        flagged |= scan.flagged
+        _check_volume(volume)
+        found = first_pass(volume, self.scale)
+        if found.missing:
+            log.warning(
+                "%s has %d NaN, infinite or fill values, treated as missing", volume.name, found.missing
+            )
+        scan = self._second_pass(self._flag(volume, found), found.means)
+        scan = replace(scan, noise=_measure_noise(scan))
+        axes_assumed = volume.stored.axes_from.startswith("the default")
+        if self.checked and axes_assumed and len(scan) >= _FEWEST_TO_JUDGE:
+            _check_axes(scan, found.means)
+        return scan
+
+    def _detect(self, found: FirstPass) -> np.ndarray:
+        return self.selector(found.means) if self.selector else np.zeros_like(found.absent)
+
+    def _flag(self, volume: Volume, found: FirstPass) -> Scan:
+        """A scan with its flags, in which nothing is hidden or moved yet."""
+        flagged, origin = self.flags.settle(volume, lambda: self._detect(found))
+        flagged |= found.absent
         if flagged.all():
             raise OctaError(
                 f"every B-scan of {volume.name} is flagged or missing, so nothing is left to draw on"
             )
-        digest = hashlib.sha256(profiles.tobytes() + flagged.tobytes()).hexdigest()[:16]
-        scan = replace(scan, flagged=flagged, flags_from=origin, fingerprint=digest)
-        scan = self._second_pass(scan, means)
-        scan = replace(scan, noise=_measure_noise(scan))
-        if (
-            self.checked
-            and len(scan) >= _FEWEST_TO_JUDGE
-            and volume.stored.axes_from.startswith("the default")
-        ):
-            self._check_axes(scan, means)
-        return scan
-
-    def _detect(self, profiles: np.ndarray, means: np.ndarray) -> np.ndarray:
-        return self.selector(means) if self.selector else np.zeros(len(means), bool)
-
-    def _first_pass(self, volume: Volume) -> tuple[Scan, np.ndarray, np.ndarray]:
-        _check_volume(volume)
-        low, high = scaling.value_range(volume.read_float(i, i + 1) for i in _spread_out(len(volume), 32))
-        intensity = self.scale(low, high)
-        profiles = np.zeros((len(volume), volume.shape[2]), np.float32)
-        means, missing = np.zeros(len(volume)), np.zeros(len(volume), int)
-        for index in range(len(volume)):
-            bscan = volume.read_float(index, index + 1)[0]
-            missing[index] = np.isnan(bscan).sum()
-            bscan = intensity.normalise(bscan)
-            profiles[index], means[index] = a_line_profile(bscan), bscan.mean()
-        if missing.any():
-            log.warning(
-                "%s has %d NaN, infinite or fill values, treated as missing", volume.name, missing.sum()
-            )
-        none = np.zeros(len(volume), bool)
-        scan = Scan(
+        return Scan(
             volume=volume,
-            intensity=intensity,
-            flagged=missing == volume.shape[1] * volume.shape[2],
-            hidden=none,
-            unrecovered=none,
+            intensity=found.intensity,
+            flagged=flagged,
+            flags_from=origin,
+            hidden=np.zeros_like(flagged),
+            unrecovered=np.zeros_like(flagged),
             positions=np.zeros((len(volume), 2), int),
             parts=np.zeros(len(volume), int),
-            missing=int(missing.sum()),
+            missing=found.missing,
+            fingerprint=hashlib.sha256(found.profiles.tobytes() + flagged.tobytes()).hexdigest()[:16],
         )
-        return scan, profiles, means
 
     def _second_pass(self, scan: Scan, means: np.ndarray) -> Scan:
         if self.checked:
-            self._track(scan)
+            self._track(scan)  # for its check alone
         return scan
 
     def _track(self, scan: Scan) -> np.ndarray:
+        """The position of each B-scan. If `checked`, it refuses a stack whose neighbours are unrelated."""
         matcher = Matcher(scan.volume.shape[1:])
         positions, near = track(matcher, map(scan.read, range(len(scan))), scan.flagged)
         sound = np.flatnonzero(~scan.flagged)
         if self.checked and len(sound) >= _FEWEST_TO_JUDGE:
-            sample = [matcher.spectrum(scan.read(index)) for index in sound[_spread_out(len(sound), 16)]]
+            sample = [matcher.spectrum(scan.read(index)) for index in sound[end_to_end(len(sound), 16)]]
             far = np.median([matcher.match(*pair).likeness for pair in zip(sample, sample[6:], strict=False)])
             check_neighbours(scan.volume.name, near=near, far=float(far))
         return positions
-
-    def _check_axes(self, scan: Scan, means: np.ndarray) -> None:
-        if blind_gap(scan.noise) > 1:
-            rows = np.mean(
-                [scan.read(index).clamp(min=0).mean(1).numpy() for index in _spread_out(len(scan), 16)], 0
-            )
-            check_not_en_face(scan.volume.name, along_stack=means.clip(min=0), down_image=rows)
 
 
 class FastSurveyor(PaperSurveyor):
@@ -135,14 +118,14 @@ class FastSurveyor(PaperSurveyor):
         super().__init__(**options)
         self.longest_run, self.align = longest_run, align
 
-    def _detect(self, profiles: np.ndarray, means: np.ndarray) -> np.ndarray:
-        return detect_motion(profiles)
+    def _detect(self, found: FirstPass) -> np.ndarray:
+        return detect_motion(found.profiles)
 
     def _second_pass(self, scan: Scan, means: np.ndarray) -> Scan:
-        positions = self._track(scan) * self.align if self.align or self.checked else scan.positions
+        scan = replace(scan, positions=self._track(scan)) if self.align else super()._second_pass(scan, means)
         lost = too_long_to_bridge(scan.flagged, self.longest_run)
         parts = split_at_steps(means, scan.flagged)
-        return replace(scan, hidden=scan.flagged, unrecovered=lost, positions=positions, parts=parts)
+        return replace(scan, hidden=scan.flagged, unrecovered=lost, parts=parts)
 
 
 def _check_volume(volume: Volume) -> None:
@@ -155,14 +138,17 @@ def _check_volume(volume: Volume) -> None:
         )
 
 
-def _spread_out(count: int, most: int) -> np.ndarray:
-    return np.linspace(0, count - 1, min(count, most)).astype(int)
+def _check_axes(scan: Scan, means: np.ndarray) -> None:
+    """En-face planes share their speckle, so only a stack whose neighbours do is suspect."""
+    if blind_gap(scan.noise) > 1:
+        rows = [scan.read(index).clamp(min=0).mean(1).numpy() for index in end_to_end(len(scan), 16)]
+        check_not_en_face(scan.volume.name, along_stack=means.clip(min=0), down_image=np.mean(rows, 0))
 
 
 def _measure_noise(scan: Scan, *, length: int = 8, width: int = 160) -> Tensor:
     """The signature of a few short runs of B-scans, each at another place along the A-lines."""
     length, width = min(length, len(scan)), min(width, scan.volume.shape[2])
-    starts = length * _spread_out(len(scan) // length, 6)
+    starts = length * end_to_end(len(scan) // length, 6)
     lefts = np.linspace(0, scan.volume.shape[2] - width, len(starts)).astype(int)
     tiles = [
         torch.stack(

@@ -7,6 +7,7 @@ import tifffile
 from skimage.metrics import peak_signal_noise_ratio, structural_similarity
 
 from octa_monai.api.evaluate import evaluate
+from octa_monai.engines.surveyors import FastSurveyor
 from octa_monai.errors import OctaError
 from octa_monai.io import open_volume, write_record
 from octa_monai.io.boxes_slicer import write_markups
@@ -56,6 +57,14 @@ def test_the_record_supplies_the_raw_volume_and_the_flags(case, tmp_path, octa):
     )
     record = tmp_path / "clean.tif.json"
     assert "the input" in octa("evaluate", tmp_path / "clean.tif", "--output", record, "--overwrite")[2]
+
+
+@pytest.mark.parametrize("absent", [[0, 1], [10, 11, 12], [22, 23]])
+def test_the_detector_flags_what_denoise_does(case, absent):
+    volume = case["raw"].astype(np.float32)
+    volume[absent] = np.nan
+    scan = FastSurveyor(longest_run=5, checked=False).survey(open_volume(volume))
+    assert evaluate(volume)["flagged"] == np.flatnonzero(scan.flagged).tolist() == sorted([7, 15, *absent])
 
 
 def draw(path, volume, bscan):

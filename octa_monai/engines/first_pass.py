@@ -1,0 +1,44 @@
+"""One pass over a flow volume for its range and brightness. `octa evaluate` uses it without PyTorch."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+
+from octa_monai.denoising.intensity import Intensity, value_range
+from octa_monai.denoising.motion import a_line_profile
+from octa_monai.engines.sampling import end_to_end
+from octa_monai.io import Volume
+
+_BSCANS_FOR_RANGE = 32
+
+
+@dataclass(frozen=True)
+class FirstPass:
+    """The arrays have an entry for each B-scan, and brightness is in the unit of `intensity`.
+
+    Attributes:
+        profiles: (B-scan, A-line), see `a_line_profile`.
+        absent: the B-scan holds no value at all.
+        missing: the number of NaN, infinite and fill values in the volume.
+    """
+
+    intensity: Intensity
+    profiles: np.ndarray
+    means: np.ndarray
+    absent: np.ndarray
+    missing: int
+
+
+def first_pass(volume: Volume, scale: Callable[[float, float], Intensity]) -> FirstPass:
+    """`scale` turns the volume's usual darkest and brightest values into its `Intensity`."""
+    sample = (volume.read_float(index, index + 1) for index in end_to_end(len(volume), _BSCANS_FOR_RANGE))
+    intensity = scale(*value_range(sample))
+    count, depth, width = volume.shape
+    profiles, means, missing = np.zeros((count, width), np.float32), np.zeros(count), np.zeros(count, int)
+    for index in range(count):
+        bscan = volume.read_float(index, index + 1)[0]
+        missing[index] = np.isnan(bscan).sum()
+        bscan = intensity.normalise(bscan)
+        profiles[index], means[index] = a_line_profile(bscan), bscan.mean()
+    return FirstPass(intensity, profiles, means, missing == depth * width, int(missing.sum()))
