@@ -1,7 +1,6 @@
-"""Getting results to the user: with their companions, all or nothing, and for whole studies."""
+"""Getting results to the user: with their companions, and all or nothing."""
 
 import hashlib
-import logging
 import shutil
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, contextmanager
@@ -18,9 +17,6 @@ from octa_monai.io.atomic import PathLike
 from octa_monai.io.models import CARD, Model, load_model
 from octa_monai.io.names import ending
 from octa_monai.io.opening import load
-from octa_monai.io.output import WRITABLE, result_names
-
-log = logging.getLogger(__name__)
 
 
 def companion(output: Path, suffix: str) -> Path:
@@ -134,28 +130,3 @@ def _written_axes(result: Path, like: Volume) -> str:
     """Some formats drop the axes of length 1 that stand for a lone channel or repeat."""
     axes = like.stored.axes
     return axes if len(load(result).shape) == len(axes) else "".join(a for a in axes if a in like.order)
-
-
-def each_volume(
-    sources: list[Path], folder: PathLike | None, process: Callable[[Path, Path], Any], *, overwrite: bool
-) -> list[Path]:
-    """Call `process(source, output)` for a study. It skips finished volumes, and outlives a bad one."""
-    if folder is None or ending(Path(folder)) in WRITABLE or Path(folder).is_file():
-        raise OctaError(f"the input holds {len(sources)} volumes, so --output must name a folder")
-    outputs = [Path(folder) / name for name in result_names(sources)]
-    if Path(folder).resolve() in {source.resolve().parent for source in sources}:
-        raise OctaError(f"the output folder {folder} is the input folder; choose another --output")
-    failed = []
-    for number, (source, output) in enumerate(zip(sources, outputs, strict=True), start=1):
-        if not overwrite and output.exists() and companion(output, ".json").exists():
-            log.info("[%d/%d] %s is finished already", number, len(sources), source.name)
-            continue
-        log.info("[%d/%d] %s", number, len(sources), source.name)
-        try:
-            process(source, output)
-        except (OctaError, OSError) as error:
-            log.error("%s failed: %s", source.name, error)
-            failed.append(source.name)
-    if failed:
-        raise OctaError(f"{len(failed)} of {len(sources)} volumes failed: {', '.join(failed)}")
-    return outputs

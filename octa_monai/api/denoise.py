@@ -8,23 +8,16 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from octa_monai.api.delivery import (
-    companion,
-    describe,
-    discard_model,
-    each_volume,
-    fit_once,
-    staged,
-    uncertainty_path,
-)
+from octa_monai.api.delivery import companion, describe, discard_model, fit_once, staged, uncertainty_path
+from octa_monai.api.each_volume import each_volume, has_one_result
 from octa_monai.api.train_soad import train_soad
 from octa_monai.bundle import check_counts, config_files, run_config
 from octa_monai.denoising.motion import runs_of
 from octa_monai.engines import distributed
 from octa_monai.engines.denoised import DenoisedVolume
 from octa_monai.engines.flags import BScans
+from octa_monai.engines.level_check import LevelError
 from octa_monai.engines.scans import Scan
-from octa_monai.engines.streaming import LevelError
 from octa_monai.errors import OctaError
 from octa_monai.io import find_volumes, open_volume, write_record
 from octa_monai.io.models import Model, load_model
@@ -97,13 +90,11 @@ def denoise(
         reading=reading,
     )
     distributed.join(distributed.choose_device(device))
-    sources = find_volumes(source) if isinstance(source, str | os.PathLike) else None
-    if (
-        sources is None
-        or sources == [Path(source)]
-        or (len(sources) == 1 and ending(Path(output or "-.tif")))
-    ):
-        return job.run(source if sources is None else sources[0], output)
+    if not isinstance(source, str | os.PathLike):
+        return job.run(source, output)
+    sources = find_volumes(source)
+    if sources == [Path(source)] or has_one_result(sources, output):
+        return job.run(sources[0], output)
     return each_volume(sources, output, job.run, overwrite=overwrite)
 
 

@@ -10,6 +10,7 @@ import numpy as np
 
 from octa_monai.angiography.classical import METHODS
 from octa_monai.angiography.notes import announce, summarise
+from octa_monai.api.each_volume import each_volume, has_one_result
 from octa_monai.engines.repeat_scan import RepeatScan
 from octa_monai.engines.repeat_sources import find_scans
 from octa_monai.errors import OctaError, check_choice
@@ -90,10 +91,8 @@ def reconstruct(
         return make(scan, path)
 
     sources = find_scans(source, **layout)
-    if sources[0] is source or (len(sources) == 1 and (output is None or Path(output).suffix)):
+    if sources[0] is source or has_one_result(sources, output):
         return process(sources[0], output)
-    from octa_monai.api.delivery import each_volume
-
     return each_volume(sources, output, process, overwrite=overwrite)
 
 

@@ -13,10 +13,11 @@ from octa_monai.angiography.notes import announce
 from octa_monai.api.delivery import companion, describe, discard_model, fit_once, staged
 from octa_monai.bundle import PRESETS, config_files, run_config
 from octa_monai.engines import distributed
+from octa_monai.engines.level_check import LevelError
+from octa_monai.engines.reconstructed import AngiogramSink
 from octa_monai.engines.repeat_batches import TooLittleData
-from octa_monai.engines.repeat_inference import AngiogramSink, residue_share
+from octa_monai.engines.repeat_inference import residue_share
 from octa_monai.engines.repeat_scan import RepeatScan
-from octa_monai.engines.streaming import LevelError
 from octa_monai.errors import OctaError, check_choice
 from octa_monai.io import open_volume, write_record
 from octa_monai.io.atomic import PathLike

@@ -10,8 +10,8 @@ import torch
 
 from octa_monai.denoising.alignment import jitter, shifted
 from octa_monai.denoising.noise import blind_gap
+from octa_monai.engines.level_check import LevelCheck
 from octa_monai.engines.scans import Scan
-from octa_monai.engines.streaming import LevelCheck
 from octa_monai.io import VolumeWriter, write_record
 from octa_monai.io.models import Model
 from octa_monai.io.output import result_names

@@ -1,25 +1,19 @@
-"""Angiograms from a network: positions in, one at a time, and checked B-scans out."""
+"""Angiograms from a network: its input, one position at a time, and how it is called."""
 
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import ExitStack, contextmanager
-from pathlib import Path
+import math
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
 import torch
 from monai.inferers import Inferer
-from scipy.ndimage import uniform_filter
 from torch import Tensor
 
 from octa_monai.angiography.classical import omag
-from octa_monai.angiography.notes import summarise
-from octa_monai.engines import distributed
 from octa_monai.engines.repeat_scan import RepeatScan
 from octa_monai.engines.sampling import end_to_end
-from octa_monai.engines.streaming import LevelCheck, shared_batches
+from octa_monai.engines.streaming import shared_batches
 from octa_monai.errors import OctaError
-from octa_monai.io import VolumeWriter, write_record
-from octa_monai.io.models import Model
 
 # The longest series that the `fast` network is trained on.
 _MOST_REPEATS = 16
@@ -77,20 +71,9 @@ class RepeatInferer(Inferer):
         if count < size:
             inputs, count = inputs[:, np.pad(np.arange(count), (0, size - count), mode="reflect")], size
         unit = inputs.mean(dim=[1, 2, 3], keepdim=True).clamp(min=torch.finfo(inputs.dtype).tiny)
-        starts = np.linspace(0, count - size, -(-(count - 1) // (size - 1))).round().astype(int)
-        return sum(network(inputs[:, start : start + size] / unit) for start in starts) * (unit / len(starts))
-
-
-def add_references(batch: dict[str, Any]) -> dict[str, Any]:
-    """Add two channels to the prediction, for the sink: OMAG, and what its local means should be."""
-    flow, frames = batch["pred"][0, 0].cpu().numpy(), batch["image"][0].cpu().numpy()
-    plain = reference = omag(frames)
-    if batch["residue"]:
-        # OMAG is no longer unbiased: the truth lies between it and what is left without the residue.
-        local, most, amplitude = (uniform_filter(image, 15) for image in (flow, plain, frames.mean(axis=0)))
-        least = np.sqrt(np.maximum(most**2 - (batch["residue"] * amplitude) ** 2, 0))
-        reference = flow + local.clip(least, most) - local
-    return batch | {"pred": torch.from_numpy(np.stack([flow, plain, reference])[None])}
+        windows = math.ceil((count - 1) / (size - 1))  # enough to hold every pair of adjacent repeats
+        starts = np.linspace(0, count - size, windows).round().astype(int)
+        return sum(network(inputs[:, start : start + size] / unit) for start in starts) * (unit / windows)
 
 
 @torch.no_grad()
@@ -103,70 +86,3 @@ def residue_share(scan: RepeatScan, network: torch.nn.Module) -> float:
             share = 1 - RepeatInferer()(torch.from_numpy(frames[None]), network).mean() / omag(frames).mean()
         shares.append(float(share))
     return float(np.mean(shares))
-
-
-class AngiogramSink:
-    """Writes one scan's angiogram to `path` (or `array`), and its OMAG to `omag_path` if that is given."""
-
-    def __init__(
-        self,
-        scan: RepeatScan,
-        path: Path | None,
-        *,
-        omag_path: Path | None = None,
-        checked: bool = True,
-        overwrite: bool = False,
-    ) -> None:
-        self.scan, self.path, self.checked, self.check = scan, path, checked, LevelCheck()
-        paths = [path] if omag_path is None else [path, omag_path]
-        self.writers = [
-            VolumeWriter(p, like=scan.stored, dtype=np.float32, overwrite=overwrite) for p in paths
-        ]
-
-    @property
-    def array(self) -> np.ndarray:
-        return self.writers[0].array
-
-    @contextmanager
-    def open(self) -> Iterator[None]:
-        with ExitStack() as stack:
-            for writer in self.writers:
-                stack.enter_context(writer)
-            yield
-            if self.checked:
-                self.check.enforce(self.scan.label)
-
-    def put(self, index: int, prediction: np.ndarray) -> None:
-        self.check.add(prediction[0], prediction[-1])
-        for writer, image in zip(self.writers, prediction, strict=False):
-            writer.append(image)
-
-    def fill_with(self, estimate: Callable[[np.ndarray], np.ndarray]) -> None:
-        """Write a classical estimate in place of a network's."""
-        with self.open():
-            for index, frames in enumerate(self.scan):
-                self.put(index, np.stack([estimate(frames), omag(frames)]))
-
-    def record(self, method: str, model: Model | None = None) -> dict[str, Any]:
-        """What happened, over all ranks; every rank must ask."""
-        notes = {index: note for part in distributed.gather(self.scan.notes) for index, note in part.items()}
-        record = self.scan.record(method) | summarise(notes) | {"check": self.check.figures()}
-        if model is not None:
-            record["model"] = model.describe()
-        return record
-
-
-def folder_sinks(scans: Sequence[RepeatScan], folder: str | Path, **options: Any) -> list[AngiogramSink]:
-    """A sink for each scan, writing `<its name>_flow.tif` in `folder`."""
-    names = [f"{scan.stored.name}_flow.tif" for scan in scans]
-    if len(set(names)) < len(names):
-        raise OctaError("two scans have the same name but for their endings; rename one")
-    return [
-        AngiogramSink(scan, Path(str(folder)) / name, **options)
-        for scan, name in zip(scans, names, strict=True)
-    ]
-
-
-def write_records(sinks: Sequence[AngiogramSink], model: Model) -> None:
-    for sink in sinks:
-        distributed.on_first_rank(write_record, sink.path, sink.record("icenet", model))

@@ -1,7 +1,4 @@
-import numpy as np
-import pytest
-
-from octa_monai.engines.streaming import LevelCheck, LevelError, shared_batches
+from octa_monai.engines.streaming import shared_batches
 
 
 def test_ranks_cover_every_bscan_in_equally_many_steps(monkeypatch):
@@ -12,24 +9,3 @@ def test_ranks_cover_every_bscan_in_equally_many_steps(monkeypatch):
         monkeypatch.setenv("RANK", str(rank))
         shares.append(shared_batches(list(range(7)), 2))
     assert shares == [[[0, 1], [6]], [[2, 3], [6]], [[4, 5], [6]]]
-
-
-def checked(change):
-    check, reference = LevelCheck(), np.ones((64, 64))
-    for _ in range(11):
-        check.add(change(reference), reference)
-    return check
-
-
-def test_a_gain_is_measured_and_refused():
-    check = checked(lambda image: 1.2 * image)
-    assert check.figures() == pytest.approx({"level": 1.2, "drift": 0.2})
-    with pytest.raises(LevelError, match=r"1\.20 times"):
-        check.enforce("scan")
-
-
-def test_brightness_moved_from_one_place_to_another_is_refused():
-    check = checked(lambda image: image * np.repeat([0.7, 1.3], 32))
-    assert check.figures() == pytest.approx({"level": 1, "drift": 0.3})
-    with pytest.raises(LevelError):
-        check.enforce("scan")
