@@ -1,9 +1,7 @@
 """TIFF: plain, ImageJ, OME and BigTIFF, compressed or not."""
 
-import json
 import logging
 import re
-import struct
 from collections.abc import Iterator
 from contextlib import contextmanager
 from math import prod
@@ -17,8 +15,9 @@ from octa_monai.errors import OctaError
 from octa_monai.io.binary import plain_planes
 from octa_monai.io.formats import COMPLEX, REALS
 from octa_monai.io.formats.picture import grey
+from octa_monai.io.formats.tiff_damage import check_chain, check_lone_image, check_pages, claimed_planes
 from octa_monai.io.formats.tiff_metadata import read_axes, read_spacing, writing_options
-from octa_monai.io.layout import MAX_SIDE, Layout, by, check_size
+from octa_monai.io.layout import Layout, by, check_size
 from octa_monai.io.planes import Planes
 from octa_monai.io.stored import Stored, Take
 
@@ -37,44 +36,6 @@ def _quiet() -> Iterator[None]:
         yield
     finally:
         logging.getLogger("tifffile").removeFilter(drop)
-
-
-def _check_chain(path: Path, tiff: tifffile.TiffFile) -> None:
-    """Follow the pages' links to their proper end, which a file that is cut off never reaches."""
-    file, form, offset = tiff.filehandle, tiff.tiff, tiff.pages.first.offset
-    seen: set[int] = set()
-    try:
-        while offset and offset not in seen and len(seen) <= MAX_SIDE:
-            seen.add(offset)
-            file.seek(offset)
-            (tags,) = struct.unpack(form.tagnoformat, file.read(form.tagnosize))
-            file.seek(offset + form.tagnosize + tags * form.tagsize)
-            (offset,) = struct.unpack(form.offsetformat, file.read(form.offsetsize))
-    except struct.error:
-        pass
-    if offset:
-        raise OctaError(f"{path} is cut off or damaged: its list of pages breaks at page {len(seen)}")
-
-
-def _check_pages(path: Path, pages: list[Any], size: int) -> None:
-    """tifffile fills a missing page or strip with zeros."""
-    for number, page in enumerate(pages, start=1):
-        strips = [] if page is None else list(zip(page.dataoffsets, page.databytecounts, strict=True))
-        if (
-            not strips
-            or len(strips) < prod(page.chunked)
-            or not all(0 < at < at + n <= size for at, n in strips)
-        ):
-            raise OctaError(f"{path} is cut off or damaged: page {number} of {len(pages)} is not all there")
-
-
-def _claimed_planes(tiff: tifffile.TiffFile) -> int:
-    """What the description promises. tifffile ignores a description that the pages do not bear out."""
-    if tiff.imagej_metadata:
-        return int(tiff.imagej_metadata.get("images", 1))
-    if (description := tiff.pages.first.shaped_description or "").startswith("{"):
-        return prod(json.loads(description)["shape"]) // tiff.pages.first.size
-    return 1
 
 
 def _stack(path: Path, tiff: tifffile.TiffFile) -> Any:
@@ -110,7 +71,7 @@ def _to_grey(path: Path, pixels: np.ndarray, page: Any) -> np.ndarray:
 
 def _page_planes(path: Path, tiff: tifffile.TiffFile, series: Any, shape: tuple[int, ...]) -> Take:
     page, pages = series.keyframe, list(series.pages)
-    _check_pages(path, pages, tiff.filehandle.size)
+    check_pages(path, pages, tiff.filehandle.size)
     each = prod(shape[:-2]) // len(pages)
 
     def read(start: int, stop: int) -> np.ndarray:
@@ -130,20 +91,20 @@ def _page_planes(path: Path, tiff: tifffile.TiffFile, series: Any, shape: tuple[
 
 def load(path: Path, key: str | None) -> Stored:
     with _quiet(), tifffile.TiffFile(path, _multifile=False) as tiff:
-        _check_chain(path, tiff)
         check_size(path, tiff.pages.first.shape)
-        if (
-            tiff.pages.is_multipage
-            and len(set(re.findall('FileName="([^"]*)"', tiff.ome_metadata or ""))) > 1
-        ):
+        check_chain(path, tiff)
+        parts = set(re.findall('FileName="([^"]*)"', tiff.ome_metadata or ""))
+        if len(parts) > 1 and tiff.pages.is_multipage:
             raise OctaError(f"{path} is one part of an OME-TIFF in several files; save them as one stack")
         picked = int(str(key)) if tiff.is_ome and str(key).isdecimal() and len(tiff.series) > 1 else None
         series = _stack(path, tiff) if picked is None else tiff.series[picked]
         page, in_colour = series.keyframe, series.keyframe.axes.endswith("S")
         shape = series.shape[:-1] if in_colour else series.shape
         check_size(path, shape)
-        if prod(shape[:-2]) < _claimed_planes(tiff):
-            raise OctaError(f"{path} is cut off: it has {prod(shape[:-2])} of {_claimed_planes(tiff)} pages")
+        if prod(shape[:-2]) < claimed_planes(tiff):
+            raise OctaError(f"{path} is cut off: it has {prod(shape[:-2])} of {claimed_planes(tiff)} pages")
+        if len(shape) == 2 and not tiff.pages.is_multipage:
+            check_lone_image(path, page)
         if series.dataoffset is None or in_colour or page.photometric == tifffile.PHOTOMETRIC.PALETTE:
             take = _page_planes(path, tiff, series, shape)
         else:
@@ -163,21 +124,23 @@ def load(path: Path, key: str | None) -> Stored:
 
 def is_single(path: Path) -> bool:
     with _quiet(), tifffile.TiffFile(path) as tiff:
-        return (
-            not tiff.pages.is_multipage
-            and "S" not in tiff.pages.first.axes[:1]
-            and _claimed_planes(tiff) == 1
-        )
+        planar_colours = tiff.pages.first.axes.startswith("S")  # how tifffile saves 3 or 4 B-scans
+        return not (tiff.pages.is_multipage or planar_colours) and claimed_planes(tiff) == 1
 
 
 def read_slice(path: Path) -> np.ndarray:
     with _quiet(), tifffile.TiffFile(path) as tiff:
         page = tiff.pages.first
         check_size(path, page.shape)
-        _check_pages(path, [page], tiff.filehandle.size)
+        check_pages(path, [page], tiff.filehandle.size)
         if tiff.pages.is_multipage:
             raise OctaError(f"{path} has {len(tiff.pages)} pages, but a folder's slices have one each")
         return _to_grey(path, page.asarray(), page)
+
+
+def slice_spacing(path: Path) -> dict[str, float]:
+    with _quiet(), tifffile.TiffFile(path) as tiff:
+        return read_spacing(tiff, 0)[0]
 
 
 @contextmanager
@@ -189,8 +152,3 @@ def create(path: Path, layout: Layout) -> Iterator[IO[bytes]]:
     with path.open("r+b") as file:
         file.seek(place[0])
         yield file
-
-
-def slice_spacing(path: Path) -> dict[str, float]:
-    with _quiet(), tifffile.TiffFile(path) as tiff:
-        return read_spacing(tiff, 0)[0]

@@ -86,3 +86,33 @@ def test_one_part_of_a_multi_file_ome_tiff_is_refused(save, speckle):
     tifffile.tiffcomment(path, tifffile.tiffcomment(path).replace("</Pixels>", parts + "</Pixels>").encode())
     with pytest.raises(OctaError, match="several files"):
         open_volume(path)
+
+
+@pytest.mark.parametrize("name", ["plain.tif", "lzw.tif", "pillow.tif", "appended.tif"])
+@pytest.mark.parametrize("kept", [1, 2, 8])
+def test_pages_that_lost_their_link_do_not_make_a_shorter_stack(name, kept, save, speckle):
+    path = save(name, speckle())
+    with tifffile.TiffFile(path) as tiff:
+        last = tiff.pages[kept - 1]
+        link = last.offset + 2 + 12 * len(last.tags)
+    with path.open("r+b") as file:
+        file.seek(link)
+        file.write(bytes(4))
+    with pytest.raises(OctaError, match=f"damaged: more pages follow page {kept}"):
+        open_volume(path)
+
+
+def test_a_stack_that_lost_its_imagej_description_is_not_one_image(save, speckle):
+    path = save("imagej-one-page.tif", speckle())
+    path.write_bytes(path.read_bytes().replace(b"ImageJ=", b"Imag\0J="))
+    with pytest.raises(OctaError, match="damaged: it holds 9 images, but lists one"):
+        open_volume(path)
+
+
+@pytest.mark.parametrize("shape", [(11, 13), (9, 11, 13)])
+def test_a_vendors_trailer_and_an_edited_tag_are_not_lost_pages(shape, tmp_path, speckle):
+    tifffile.imwrite(path := tmp_path / "a.tif", speckle(shape), description="old", metadata=None)
+    tifffile.tiffcomment(path, b"n" * (11 * 13 * 2 - 1))  # moves to the end, and is as long as an image
+    assert_array_equal(open_volume(path)[:].squeeze(), speckle(shape))
+    path.write_bytes(path.read_bytes() + b"settings" * 500)
+    assert_array_equal(open_volume(path)[:].squeeze(), speckle(shape))
