@@ -11,6 +11,10 @@ from octa_monai.io import check_volume_output, write_record
 from octa_monai.io.atomic import PathLike
 from octa_monai.io.opening import open_stored
 from octa_monai.io.output import save_stored
+from octa_monai.io.study import read_record
+
+# What a record says of the voxels themselves, and so of every copy.
+INHERITED = ("flagged", "unrecovered", "figure")
 
 
 def convert(
@@ -35,6 +39,7 @@ def convert(
     if output is None:
         return stored.read(axes[0], 0, stored.size(axes[0]), axes)
     check_volume_output(output, overwrite=overwrite, inputs=[stored], dtype=stored.dtype)
+    inherited = {key: value for key, value in read_record(stored.path).items() if key in INHERITED}
     axes = save_stored(Path(output), stored, axes)
     record = {
         "command": "convert",
@@ -43,6 +48,6 @@ def convert(
         "axes": axes,
         "spacing_um": [stored.spacing.get(axis) for axis in "ZYX"],
     }
-    write_record(output, record)
+    write_record(output, record | inherited)
     logging.getLogger(__name__).info("Wrote %s, with axes %s", output, axes)
     return Path(output)

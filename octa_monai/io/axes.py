@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
-from math import isfinite
 
 import numpy as np
 
@@ -12,6 +11,7 @@ from octa_monai.io.stored import Stored
 
 LEGEND = ", ".join(f"{letter} is {name}" for letter, name in AXIS_NAMES.items())
 MOST_COLOURS = 4
+FINEST_UM, COARSEST_UM = 1e-6, 1e6  # well inside what a TIFF's fractions can hold
 
 
 def default_axes(stored: Stored) -> str:
@@ -69,8 +69,8 @@ def with_one_channel(stored: Stored, key: str | None) -> Stored:
     position, channel = stored.axes.index("C"), int(str(key))
 
     def take(axis: int, start: int, stop: int) -> np.ndarray:
-        cut = (axis + (axis >= position), start, stop)
-        return stored.take(*cut).take(channel, position)
+        stored_axis = axis + 1 if axis >= position else axis
+        return stored.take(stored_axis, start, stop).take(channel, position)
 
     return replace(stored.reordered(stored.axes.replace("C", "")), take=take)
 
@@ -82,9 +82,11 @@ def parse_spacing(spacing: Sequence[float] | str, *, flat: bool) -> dict[str, fl
         sizes = [float(size) for size in words]
     except (TypeError, ValueError):
         sizes = []
-    if len(sizes) not in (3, 3 - flat) or not all(isfinite(size) and size > 0 for size in sizes):
+    counts = (2, 3) if flat else (3,)
+    if len(sizes) not in counts or not all(FINEST_UM <= size <= COARSEST_UM for size in sizes):
         raise OctaError(
-            f"--spacing is {spacing!r}, but must be three positive lengths in um: B-scan, depth, A-line"
+            f"--spacing is {spacing!r}, but must be three lengths from {FINEST_UM:g} to {COARSEST_UM:g} um: "
+            "B-scan, depth, A-line"
         )
     return dict(zip("ZYX"[-len(sizes) :], sizes, strict=True))
 

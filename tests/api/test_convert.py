@@ -6,7 +6,8 @@ import tifffile
 from numpy.testing import assert_array_equal
 
 from octa_monai import convert
-from octa_monai.io import open_volume
+from octa_monai.api.en_face import make_en_face
+from octa_monai.io import open_volume, write_record, write_volume
 
 TRUTH = np.arange(5 * 6 * 7, dtype=np.uint16).reshape(5, 6, 7)
 
@@ -56,6 +57,7 @@ def test_replacing_needs_overwrite_even_for_a_json_of_the_records_name(source, o
         (["typo.tif", "--output", "a.tif"], "typo.tif does not exist"),
         (["2024_01.npy", "--output", "2024_01.npy", "--overwrite"], "the input"),
         (["2024_01.npy", "--output", "a.dcm"], "ending must be"),
+        (["2024_01.npy", "--output", "a.tif", "--spacing", "1e-12", "1", "1e12"], "--spacing"),
         (["2024_01.npy", "--output", "a.tif", "--output-axes", "ZY"], "--output-axes"),
         (["2024_01.npy", "--output", "a.tif", "--shape", "2", "2"], "--shape and --dtype"),
         (["2024_01.npy", "--output", "a.tif", "--shape", "2", "2", "--dtype", "short int"], "not understood"),
@@ -65,3 +67,23 @@ def test_a_mistake_is_one_line_and_no_file(arguments, cause, source, octa, tmp_p
     status, _, error = octa("convert", *arguments)
     assert status == 1 and cause in error and error.count("\n") == 1
     assert [file.name for file in tmp_path.iterdir()] == [source]
+
+
+def test_a_copy_still_knows_its_unrecovered_bscans(source, tmp_path):
+    write_record(source, {"command": "denoise", "flagged": [1, 3], "unrecovered": [3]})
+    copy = open_volume(convert(source, "a.nii.gz"))
+    assert make_en_face(copy).unrecovered == [3]
+    assert json.loads((tmp_path / "a.nii.gz.json").read_text())["flagged"] == [1, 3]
+
+
+@pytest.mark.parametrize("name", ["mouse_1.tif", "mouse_2024_notes.npy", "mouse_1/scan.npy"])
+def test_overwrite_spares_a_folder_of_files_that_are_only_named_like_slices(name, source, octa, tmp_path):
+    write_volume(own := tmp_path / "mouse" / name, TRUTH)
+    status, _, error = octa("convert", source, "--output", "mouse", "--overwrite")
+    assert status == 1 and "no slice of an earlier result" in error and own.exists()
+
+
+@pytest.mark.parametrize("shape", [(5, 6, 7), (3, 2, 6, 7)])
+def test_overwrite_replaces_an_earlier_folder_of_slices(shape, tmp_path):
+    convert(np.zeros(shape, np.uint8), tmp_path / "mouse (1)")
+    assert_array_equal(open_volume(convert(TRUTH, tmp_path / "mouse (1)", overwrite=True))[:], TRUTH)

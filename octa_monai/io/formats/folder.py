@@ -1,6 +1,6 @@
 """A folder of numbered slices, or one with a numbered file or folder for each position."""
 
-import glob
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
@@ -120,11 +120,18 @@ def check_replaceable(path: Path) -> None:
     """Replacing removes the whole folder, so it must hold nothing but an earlier result."""
     if path.is_file():
         raise OctaError(f"cannot write the folder {path}: a file has that name")
-    for entry in visible(path) if path.is_dir() else []:
-        if not fnmatch(entry.name, f"{glob.escape(path.resolve().name)}_[0-9]*"):
+    if path.is_dir():
+        _check_only_slices(path, re.compile(re.escape(path.resolve().name) + r"_[0-9]+(\.tif)?"))
+
+
+def _check_only_slices(folder: Path, names: re.Pattern[str]) -> None:
+    for entry in visible(folder):
+        if not (names.fullmatch(entry.name) and (entry.is_dir() or is_slice(entry))):
             raise OctaError(
-                f"{path} holds {entry.name}, which is no slice of an earlier result; choose a new folder"
+                f"{folder} holds {entry.name}, which is no slice of an earlier result; choose a new folder"
             )
+        if entry.is_dir():
+            _check_only_slices(entry, names)
 
 
 class SliceWriter:
