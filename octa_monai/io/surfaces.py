@@ -12,7 +12,8 @@ from octa_monai.io.layout import by
 from octa_monai.io.opening import open_stored
 from octa_monai.io.volume import as_float
 
-DELIMITERS = {".csv": ",", ".tsv": "\t", ".txt": None}
+# What may split a table's cells, by its ending. Otherwise white space does.
+DELIMITERS = {".csv": ";,", ".tsv": "\t", ".txt": ";,"}
 
 
 def read_surfaces(sources: Sequence[Any], shape: tuple[int, int, int]) -> list[np.ndarray]:
@@ -34,12 +35,20 @@ def read_surfaces(sources: Sequence[Any], shape: tuple[int, int, int]) -> list[n
     return surfaces
 
 
+def _read_table(path: Path) -> np.ndarray:
+    lines = path.read_text(encoding="utf-8-sig").splitlines()
+    if not any(lines):
+        raise ValueError("it is empty")
+    last_row = next(filter(None, reversed(lines)))
+    delimiter = next((mark for mark in DELIMITERS[path.suffix.lower()] if mark in last_row), None)
+    number: Any = lambda cell: float(cell.strip() or "nan")  # noqa: E731 (NumPy 1's types allow no function)
+    return np.loadtxt(lines, delimiter=delimiter, quotechar='"', converters=number, ndmin=2)
+
+
 def _read(source: Any) -> np.ndarray:
-    if isinstance(source, str | os.PathLike) and (suffix := Path(source).suffix.lower()) in DELIMITERS:
+    if isinstance(source, str | os.PathLike) and Path(source).suffix.lower() in DELIMITERS:
         try:
-            lines = Path(source).read_text(encoding="utf-8-sig").splitlines()
-            number: Any = lambda cell: float(cell or "nan")  # noqa: E731 (NumPy 1's types allow no function)
-            return np.loadtxt(lines, delimiter=DELIMITERS[suffix], converters=number, ndmin=2)
+            return _read_table(Path(source))
         except ValueError as error:
             raise OctaError(f"{source} must hold only numbers, a row for each B-scan: {error}") from None
     stored = open_stored(source)
