@@ -1,6 +1,6 @@
 """Run the packaged bundle configs, handing them objects and never config text."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -8,10 +8,10 @@ from typing import Any
 from monai.bundle import ConfigParser
 
 from octa_monai.engines import distributed
+from octa_monai.engines.counts import check_counts
 from octa_monai.errors import OctaError, check_choice, did_you_mean
 
 PRESETS = ("fast", "paper")
-_LEAST = {"epochs": 1, "steps": 1, "batch_size": 1, "seed": 0}
 _PACKAGE = Path(__file__).parent
 # A wheel holds the bundles inside the package, and a checkout beside it.
 BUNDLES = _PACKAGE / "bundles" if (_PACKAGE / "bundles").is_dir() else _PACKAGE.parent / "bundles"
@@ -26,12 +26,6 @@ def config_files(bundle: str, workflow: str, preset: str) -> list[Path]:
     if workflow == "train" and distributed.launched():
         names.append("multi_gpu_train")
     return [BUNDLES / bundle / "configs" / f"{name}.json" for name in names]
-
-
-def check_counts(settings: Mapping[str, Any]) -> None:
-    for name, least in _LEAST.items():
-        if settings.get(name, least) < least:
-            raise OctaError(f"--{name.replace('_', '-')} is {settings[name]}, but must be at least {least}")
 
 
 def run_config(files: Sequence[Path], *wanted: str, **overrides: Any) -> list[Any]:

@@ -1,8 +1,7 @@
 """Getting results to the user: with their companions, and all or nothing."""
 
-import hashlib
 import shutil
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -14,7 +13,6 @@ from octa_monai.engines import distributed
 from octa_monai.errors import OctaError
 from octa_monai.io import Volume, atomic_path, check_output, check_volume_output, open_volume, write_record
 from octa_monai.io.atomic import PathLike
-from octa_monai.io.models import CARD, Model, load_model
 from octa_monai.io.names import ending
 from octa_monai.io.opening import load
 
@@ -97,23 +95,6 @@ def _move_out(work: Path, output: Path, views: list[Path]) -> None:
     for entry in sorted((work / "new").iterdir(), key=lambda entry: entry.name == output.name):
         with atomic_path(output.with_name(entry.name), whole=True) as temporary:
             entry.rename(temporary)
-
-
-def fit_once(result: Path, fit: Callable[[Path], Any], *, identity: object) -> Model:
-    """Give a staged `result` its model, made by `fit(folder)` unless an interrupted run had finished it.
-
-    `identity` holds plain values that tell this fit from any other: its data and its settings.
-    """
-    folder = result.parents[1] / f"fit-{hashlib.sha256(repr(identity).encode()).hexdigest()[:16]}"
-    if not distributed.on_first_rank((folder / CARD).exists):
-        fit(folder)
-    distributed.on_first_rank(shutil.copytree, folder, companion(result, ".model"))
-    return distributed.on_first_rank(load_model, folder)
-
-
-def discard_model(result: Path) -> None:
-    """A fit that failed its check must not be handed over as if it had made the result."""
-    distributed.on_first_rank(shutil.rmtree, companion(result, ".model"), True)
 
 
 def describe(result: Path, *, raw: Volume, record: dict[str, Any], like: Volume | None = None) -> None:

@@ -8,19 +8,21 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from octa_monai.api.delivery import companion, describe, discard_model, fit_once, staged, uncertainty_path
+import numpy as np
+
+from octa_monai.api.delivery import describe, staged, uncertainty_path
 from octa_monai.api.each_volume import each_volume, has_one_result
+from octa_monai.api.model_choice import ModelChoice
 from octa_monai.api.train_soad import train_soad
-from octa_monai.bundle import check_counts, config_files, run_config
-from octa_monai.denoising.motion import runs_of
+from octa_monai.bundle import config_files, run_config
+from octa_monai.denoising.motion import runs_of, too_long_to_bridge
 from octa_monai.engines import distributed
 from octa_monai.engines.denoised import DenoisedVolume
 from octa_monai.engines.flags import BScans
-from octa_monai.engines.level_check import LevelError
 from octa_monai.engines.scans import Scan
 from octa_monai.errors import OctaError
-from octa_monai.io import find_volumes, open_volume, write_record
-from octa_monai.io.models import Model, load_model
+from octa_monai.io import Volume, find_volumes, open_volume, write_record
+from octa_monai.io.models import Model
 from octa_monai.io.names import ending
 from octa_monai.networks.plain_average import PlainAverage
 
@@ -73,12 +75,8 @@ def denoise(
         shape and dtype, or that and the standard errors.
     """
     fitting = {"epochs": epochs, "steps": steps, "batch_size": batch_size, "start": start, "seed": seed}
-    given = None if model is None else load_model(model, task="soad", preset=preset)
     job = _Job(
-        model=given,
-        model_path=model,
-        preset=given.preset if given else preset or "fast",
-        fitting={name: value for name, value in fitting.items() if value is not None},
+        choice=ModelChoice("soad", model=model, preset=preset, fitting=fitting),
         flags={"motion": motion, "flag": flag, "unflag": unflag},
         result={"repair_only": repair_only, "uncertainty": uncertainty, "aligned": aligned},
         align=align,
@@ -100,10 +98,7 @@ def denoise(
 
 @dataclass(frozen=True, kw_only=True)
 class _Job:
-    model: Model | None
-    model_path: str | Path | None
-    preset: str
-    fitting: Mapping[str, Any]
+    choice: ModelChoice
     flags: Mapping[str, Any]
     result: Mapping[str, bool]
     align: bool
@@ -115,24 +110,18 @@ class _Job:
     reading: Mapping[str, Any]
 
     def __post_init__(self) -> None:
-        check_counts(self.fitting)
-        if self.model and self.fitting:
-            raise OctaError(
-                f"--{next(iter(self.fitting)).replace('_', '-')} is for fitting, which --model replaces"
-            )
-        if self.preset == "paper" and (self.result["uncertainty"] or self.result["aligned"]):
+        if self.choice.preset == "paper" and (self.result["uncertainty"] or self.result["aligned"]):
             raise OctaError("--uncertainty and --aligned need the preset fast")
         if self.result["aligned"] and (self.result["repair_only"] or not self.align):
             raise OctaError("--aligned moves B-scans, so it cannot go with --repair-only or --no-align")
 
     def run(self, source: Any, output: str | Path | None) -> Any:
-        volume, also = open_volume(source, **self.reading), []
-        if output is not None:
-            also += [] if self.model else [companion(Path(output), ".model")]
-            also += [uncertainty_path(Path(output))] if self.result["uncertainty"] else []
+        volume, also = open_volume(source, **self.reading), self.choice.companions(output)
         if output is not None and ending(Path(output)) == ".png":
             raise OctaError("a PNG file holds one image; write a volume as .tif, or as a folder of slices")
-        inputs = [volume, self.model_path, self.fitting.get("start")]
+        if output is not None and self.result["uncertainty"]:
+            also.append(uncertainty_path(Path(output)))
+        inputs = [volume, *self.choice.inputs]
         with staged(output, overwrite=self.overwrite, inputs=inputs, dtype=volume.dtype, also=also) as result:
             sink = self._clean(self._survey(volume), result, to_file=output is not None)
             if output is not None:
@@ -144,14 +133,14 @@ class _Job:
         arrays = tuple(volume.restore_axes(writer.array) for writer in (sink.writer, sink.errors) if writer)
         return arrays if self.result["uncertainty"] else arrays[0]
 
-    def _survey(self, volume: Any) -> Scan:
+    def _survey(self, volume: Volume) -> Scan:
         [[scan]] = run_config(
-            config_files("soad", "inference", self.preset),
+            config_files("soad", "inference", self.choice.preset),
             "scans",
             run=[],
             dataset_dir=volume,
             flags=self.flags,
-            align=self.align if self.preset == "fast" else None,
+            align=self.align if self.choice.preset == "fast" else None,
             checked=self.checked,
             device_name=self.device,
         )
@@ -161,23 +150,22 @@ class _Job:
                 log.warning("Too long to bridge, and so left as they are: %s", _listed(scan.unrecovered))
         return scan
 
-    def _fit(self, scan: Scan, result: Path) -> Model:
-        settings = {"preset": self.preset, **self.fitting}
-        fit = partial(
-            train_soad, scan, device=self.device, progress=self.progress, overwrite=True, **settings
-        )
-        return fit_once(result, fit, identity=(scan.describe(), settings))
-
     def _clean(self, scan: Scan, result: Path, *, to_file: bool) -> DenoisedVolume:
-        path = result if to_file else None
-        try:
-            return self._infer(scan, self.model or self._fit(scan, result), path)
-        except LevelError:
-            if self.model:
-                raise
+        model, path = self.choice.given or self._fit(scan, result), result if to_file else None
+        return self.choice.run_or_fall_back(
+            result, lambda: self._infer(scan, model, path), lambda _: self._average(scan, path)
+        )
+
+    def _fit(self, scan: Scan, result: Path) -> Model:
+        options = {"preset": self.choice.preset, "device": self.device, "progress": self.progress}
+        fit = partial(train_soad, scan, overwrite=True, **options | self.choice.fitting)
+        return self.choice.fit_once(result, fit, data=scan.describe())
+
+    def _average(self, scan: Scan, path: Path | None) -> DenoisedVolume:
         log.warning("The fitted model did not keep the brightness, so a plain average is used in its place")
-        discard_model(result)
-        sink = self._infer(replace(scan, hidden=scan.flagged), _SAFE_MODE, path)
+        # The preset paper neither hides flagged B-scans nor limits their runs; an average needs both.
+        lost = too_long_to_bridge(scan.flagged, PlainAverage.window // 2 + 1)
+        sink = self._infer(replace(scan, hidden=scan.flagged, unrecovered=lost), _SAFE_MODE, path)
         sink.record["fallback"] = "the fitted model failed the brightness check; this is a plain average"
         return sink
 
@@ -203,13 +191,9 @@ class _Job:
         return sink
 
     def _describe(self, result: Path, sink: DenoisedVolume) -> None:
-        settings = {
-            "preset": self.preset,
-            "fitted_to_input": self.model is None,
-            **self.fitting,
-            **self.result,
-        }
-        settings |= {"align": self.align and self.preset == "fast", "checked": self.checked}
+        choice = self.choice
+        settings = {"preset": choice.preset, "fitted_to_input": choice.fits, **choice.fitting, **self.result}
+        settings |= {"align": self.align and choice.preset == "fast", "checked": self.checked}
         source = sink.scan.volume.path
         record = {**sink.record, "input": source and source.resolve(), "settings": settings}
         if self.report:
@@ -218,7 +202,7 @@ class _Job:
             write_record(result, record)
 
 
-def _listed(marks: Any) -> str:
+def _listed(marks: np.ndarray) -> str:
     spans = [
         str(run.start) if run.stop - run.start == 1 else f"{run.start}-{run.stop - 1}"
         for run in runs_of(marks)

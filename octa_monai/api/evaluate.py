@@ -10,6 +10,7 @@ import numpy as np
 
 from octa_monai.api.evaluate_masks import mask_scores, truth_mask
 from octa_monai.api.motion_flags import known_motion, settle_motion
+from octa_monai.engines.counts import as_flag
 from octa_monai.errors import OctaError
 from octa_monai.io import Volume, check_output, open_volume, record_path
 from octa_monai.io.atomic import PathLike
@@ -96,7 +97,7 @@ def evaluate(
 def _check_positive(**values: float | None) -> None:
     for name, value in values.items():
         if value is not None and not 0 < value < math.inf:
-            raise OctaError(f"--{name.replace('_', '-')} is {value}, but must be a positive number")
+            raise OctaError(f"{as_flag(name)} is {value}, but must be a positive number")
 
 
 def _check_output(output: Path, overwrite: bool, inputs: list[Any]) -> None:

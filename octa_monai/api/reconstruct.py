@@ -11,6 +11,7 @@ import numpy as np
 from octa_monai.angiography.classical import METHODS
 from octa_monai.angiography.notes import announce, summarise
 from octa_monai.api.each_volume import each_volume, has_one_result
+from octa_monai.engines.counts import as_flag
 from octa_monai.engines.repeat_scan import RepeatScan
 from octa_monai.engines.repeat_sources import find_scans
 from octa_monai.errors import OctaError, check_choice
@@ -70,15 +71,19 @@ def reconstruct(
     make: Callable[[RepeatScan, PathLike | None], Any]
     if method == "icenet":
         _refuse_unused(method, noise_floor=noise_floor)
+        # Late, so that the classical methods need not wait for PyTorch.
+        from octa_monai.api.model_choice import ModelChoice
         from octa_monai.api.reconstruct_icenet import Reconstructor
 
-        running: dict[str, Any] = {
-            "device": device,
-            "progress": progress,
-            "checked": not unchecked,
-            "overwrite": overwrite,
-        }
-        make = Reconstructor(model=model, preset=preset, fit=fit, fitting=fitting, report=report, **running)
+        choice = ModelChoice("icenet", model=model, preset=preset, fitting=fitting, fit=fit)
+        make = Reconstructor(
+            choice=choice,
+            device=device,
+            progress=progress,
+            report=report,
+            checked=not unchecked,
+            overwrite=overwrite,
+        )
     else:
         _refuse_unused(method, model=model, preset=preset, **fitting | {"seed": None})
         make = partial(_classical, method=method, noise_floor=noise_floor, overwrite=overwrite)
@@ -111,9 +116,8 @@ def _classical(
     announce(summary)
     if output is None:
         return writer.array
-    if (
-        overwrite and record_path(output).exists()
-    ):  # an earlier run's picture and report no longer show this result
+    if overwrite and record_path(output).exists():
+        # An earlier run's picture and report no longer show this result.
         for ending in (".png", ".html"):
             record_path(output).with_suffix(ending).unlink(missing_ok=True)
     record = scan.record(method) | summary
@@ -125,4 +129,4 @@ def _classical(
 def _refuse_unused(method: str, **options: Any) -> None:
     for name, value in options.items():
         if value is not None:
-            raise OctaError(f"--{name.replace('_', '-')} does not apply to --method {method}")
+            raise OctaError(f"{as_flag(name)} does not apply to --method {method}")

@@ -8,6 +8,7 @@ from ignite.engine import Engine, Events
 from torch import Tensor
 
 from octa_monai.engines import distributed
+from octa_monai.engines.counts import check_counts
 from octa_monai.errors import OctaError
 
 Batch = dict[str, Tensor]
@@ -22,8 +23,7 @@ class SeededBatches(ABC):
     """
 
     def __init__(self, *, steps: int, seed: int = 0) -> None:
-        if steps < 1:
-            raise OctaError(f"an epoch needs at least 1 step, not {steps}")
+        check_counts({"steps": steps})
         self.steps, self.seed, self.epoch = steps, seed, 0
         self.step = 0
 

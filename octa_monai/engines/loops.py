@@ -12,6 +12,7 @@ from monai.engines import SupervisedEvaluator, SupervisedTrainer
 from torch import Tensor
 
 from octa_monai.engines.batches import Batch, SeededBatches
+from octa_monai.engines.counts import check_counts
 from octa_monai.errors import OctaError
 
 log = logging.getLogger(__name__)
@@ -47,8 +48,7 @@ class Trainer(SupervisedTrainer, _Raising):
     ) -> None:
         super().__init__(decollate=False, **options)
         self.inputs, self.targets, self.pass_size = inputs, targets, pass_size
-        if self.state.max_epochs < 1:
-            raise OctaError(f"--epochs must be at least 1, not {self.state.max_epochs}")
+        check_counts({"epochs": self.state.max_epochs})
         if isinstance(self.data_loader, SeededBatches):
             self.data_loader.attach(self)
         self.logger.disabled = True  # Ignite would print every error a second time

@@ -114,6 +114,16 @@ def test_a_fit_that_loses_the_brightness_falls_back_to_an_average(cortex, shippe
     assert np.load(tmp_path / "clean.npy").mean() == pytest.approx(cortex.truth.mean(), rel=0.02)
 
 
+def test_the_average_leaves_a_run_that_it_cannot_bridge_as_it_is(cortex, tmp_path):
+    volume = cortex.scan[:24, :24, :24]
+    short = {"epochs": 1, "steps": 1, "batch_size": 2, "report": False}
+    denoise(volume, tmp_path / "clean.npy", preset="paper", motion=range(6, 18), **short)
+    record = json.loads((tmp_path / "clean.npy.json").read_text())
+    assert "fallback" in record
+    np.testing.assert_array_equal(np.load(tmp_path / "clean.npy")[6:18], volume[6:18])
+    assert record["unrecovered"] == list(range(6, 18))
+
+
 def test_jumps_cost_little_and_can_be_taken_out(cortex, shipped):
     jumps = np.random.default_rng(0).integers(-3, 4, 40)
     scan, truth = (
@@ -171,6 +181,7 @@ def test_a_study_skips_what_is_finished_and_outlives_a_bad_file(octa, cortex, sh
         (["scan.npy", "--output", "out.tif", "--model", "text.tif"], "is damaged"),
         (["scan.npy", "--output", "out.tif", "--device", "abacus"], "--device abacus"),
         (["scan.npy", "--output", "out.tif", "--epochs", "0"], "--epochs is 0"),
+        (["scan.npy", "--output", "out.tif", "--seed", "9" * 20], "must be at most"),
         (["scan.npy", "--output", "out.tif", "--batch-size", "-1"], "--batch-size is -1"),
         (["scan.npy", "--output", "out.tif", "--preset", "paper", "--uncertainty"], "preset fast"),
     ],

@@ -109,3 +109,9 @@ def test_two_ranks_train_the_weights_of_one(data, tmp_path):
         for folder in (SHIPPED / "icenet", tmp_path / "one", tmp_path / "two")
     )
     assert (one - two).norm() < 0.2 * (one - start).norm()
+
+
+@pytest.mark.parametrize("frames", [0, 1])
+def test_fewer_than_two_input_frames_are_refused(data, tmp_path, frames):
+    with pytest.raises(OctaError, match=f"--input-frames is {frames}"):
+        train_icenet(data, tmp_path, input_frames=frames, **SHORT)

@@ -1,0 +1,72 @@
+"""Which model `denoise` and `reconstruct` run, and what happens when it fails the brightness check."""
+
+import hashlib
+import shutil
+from collections.abc import Callable, Mapping
+from pathlib import Path
+from typing import Any, TypeVar
+
+from octa_monai.api.delivery import companion
+from octa_monai.bundle import PRESETS
+from octa_monai.engines import distributed
+from octa_monai.engines.counts import as_flag, check_counts
+from octa_monai.engines.level_check import LevelError
+from octa_monai.errors import OctaError, check_choice
+from octa_monai.io.atomic import PathLike
+from octa_monai.io.models import CARD, Model, load_model
+
+Outcome = TypeVar("Outcome")
+
+
+class ModelChoice:
+    """The user's say on the model, checked before any work.
+
+    Attributes:
+        given: the model that was named, if one was.
+        fits: whether a model is to be fitted to each input.
+        asked, fitting: the settings of the fit, with and without those left at None.
+        inputs: the models named, which no output may replace.
+    """
+
+    def __init__(
+        self, task: str, *, model: Any, preset: str | None, fitting: Mapping[str, Any], fit: bool = True
+    ) -> None:
+        check_choice("--preset", preset or "fast", PRESETS)
+        self.asked = fitting
+        self.fitting = {name: value for name, value in fitting.items() if value is not None}
+        check_counts(self.fitting)
+        self.given = None if model is None else load_model(model, task=task, preset=preset)
+        self.preset = self.given.preset if self.given else preset or "fast"
+        self.fits, self.inputs = fit and model is None, [model, self.fitting.get("start")]
+        unused = [name for name in self.fitting if name != "seed"]
+        if unused and not self.fits:
+            skipped_by = "--model" if self.given else "--no-fit"
+            raise OctaError(f"{as_flag(unused[0])} is for fitting, which {skipped_by} skips")
+
+    def companions(self, output: PathLike | None) -> list[Path]:
+        """What a fit leaves beside `output`."""
+        return [companion(Path(output), ".model")] if self.fits and output is not None else []
+
+    def fit_once(self, result: Path, fit: Callable[[Path], Any], *, data: object) -> Model:
+        """Give a staged `result` its model, made by `fit(folder)` unless an interrupted run had finished it.
+
+        `data` holds plain values that tell this input from any other.
+        """
+        identity = repr((data, self.preset, self.fitting))
+        folder = result.parents[1] / f"fit-{hashlib.sha256(identity.encode()).hexdigest()[:16]}"
+        if not distributed.on_first_rank((folder / CARD).exists):
+            fit(folder)
+        distributed.on_first_rank(shutil.copytree, folder, companion(result, ".model"))
+        return distributed.on_first_rank(load_model, folder)
+
+    def run_or_fall_back(
+        self, result: Path, run: Callable[[], Outcome], fall_back: Callable[[LevelError], Outcome]
+    ) -> Outcome:
+        """A given model that fails is refused. A fit that fails is dropped, as it did not make `result`."""
+        try:
+            return run()
+        except LevelError as error:
+            if self.given:
+                raise
+            distributed.on_first_rank(lambda: shutil.rmtree(companion(result, ".model"), ignore_errors=True))
+            return fall_back(error)
