@@ -14,7 +14,7 @@ from octa_monai.io.boxes_imagej import read_imagej
 from octa_monai.io.boxes_slicer import read_markups
 from octa_monai.io.boxes_voc import read_voc
 from octa_monai.io.corrections import BOXES, find_label
-from octa_monai.io.names import visible
+from octa_monai.io.names import subfolder, visible
 from octa_monai.io.stored import reading
 from octa_monai.io.volume import Volume
 from octa_monai.metrics.boxes import Box
@@ -50,22 +50,20 @@ def read_boxes(path: PathLike, volume: Volume, *, names: Sequence[str] = ()) -> 
 
 def read_box_file(path: Path, volume: Volume) -> list[Box]:
     with reading(path):
-        if path.stat().st_size > MAX_BYTES or path.suffix.lower() not in READERS:
+        read = READERS.get(path.suffix.lower())
+        if path.stat().st_size > MAX_BYTES or read is None:
             raise OctaError(f"{path} is no box file: those end in {' '.join(READERS)} and hold under 64 MB")
-        return [
-            box for drawn in READERS[path.suffix.lower()](path, volume) for box in place(drawn, volume.shape)
-        ]
+        return [box for drawn in read(path, volume) for box in place(drawn, volume.shape)]
 
 
 def _box_files(path: Path, names: list[str]) -> list[Path]:
     path = find_label(path, BOXES, names)
     if not path.is_dir():
         return [path]
-    path = next((entry for entry in visible(path) if entry.name.lower() == "rois" and entry.is_dir()), path)
+    path = subfolder(path, ("rois",)) or path
     groups = [entry for entry in visible(path) if entry.is_dir() and GROUP_FOLDER.fullmatch(entry.name)]
-    entries = [
-        entry for folder in _of_one_volume(groups, GROUP_FOLDER, names) or [path] for entry in visible(folder)
-    ]
+    folders = _of_one_volume(groups, GROUP_FOLDER, names) or [path]
+    entries = [entry for folder in folders for entry in visible(folder)]
     files = [entry for entry in entries if entry.suffix.lower() in READERS and entry.is_file()]
     return natsorted(files if groups else _of_one_volume(files, VOC_FILE, names))
 

@@ -1,14 +1,15 @@
 """Where `octa label` keeps its copies of a study's images, and their corrections."""
 
 from collections.abc import Sequence
+from itertools import product
 from pathlib import Path
 
 from octa_monai.errors import OctaError
 from octa_monai.io.names import stem, visible
-from octa_monai.io.study import EN_FACE
 
 DATASTORE = "monai-label"
-MASKS, BOXES = "final", "boxes"
+MASKS, BOXES = "final", "boxes"  # the tags of submitted labels
+EN_FACE = "_enface"  # ends the name of a volume's projection
 
 
 def datastore_folder(studies: Path) -> Path:
@@ -24,7 +25,8 @@ def find_label(path: Path, tag: str, names: Sequence[str]) -> Path:
         return path
     labels = {stem(file): file for file in visible(folder)} if folder.is_dir() else {}
     # A volume's mask belongs to its projection.
-    for name in [name + part for name in names for part in (["", EN_FACE] if tag == MASKS else [""])]:
-        if name in labels:
-            return labels[name]
+    endings = ("", EN_FACE) if tag == MASKS else ("",)
+    for name, ending in product(names, endings):
+        if name + ending in labels:
+            return labels[name + ending]
     raise OctaError(f"{folder} holds no correction for {names[0]}; submit one in `octa label` first")

@@ -7,11 +7,12 @@ from natsort import natsorted
 
 from octa_monai.errors import OctaError
 from octa_monai.io.atomic import PathLike
-from octa_monai.io.names import format_of, visible
+from octa_monai.io.names import format_of, subfolder, visible
 from octa_monai.io.opening import handler
 from octa_monai.io.stored import reading
 
 SLICE_FORMATS = ("tiff", "picture", "dicom")
+AUTHORS_FOLDER = ("octa",)  # where the SOAD authors keep their volumes
 
 
 def readable_files(folder: Path) -> list[Path]:
@@ -55,8 +56,8 @@ def find_volumes(path: PathLike) -> list[Path]:
         raise OctaError(f"{path} does not exist")
     if not path.is_dir():
         return [path]
-    authors = [entry for entry in visible(path) if entry.name.lower() == "octa" and entry.is_dir()]
-    if authors and (found := members(authors[0])):
+    authors = subfolder(path, AUTHORS_FOLDER)
+    if authors and (found := members(authors)):
         return found
     found = [path] if is_slice_folder(path) else members(path)
     if not found:

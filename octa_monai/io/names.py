@@ -37,6 +37,13 @@ def format_of(path: Path) -> str | None:
         return "dicom" if file.read(132)[128:] == b"DICM" else None
 
 
+def subfolder(folder: Path, names: tuple[str, ...]) -> Path | None:
+    """The folder inside that has one of these lower-case names, in any letter case."""
+    return next(
+        (entry for entry in sorted(visible(folder)) if entry.name.lower() in names and entry.is_dir()), None
+    )
+
+
 def visible(folder: Path) -> list[Path]:
     """A folder's entries, less what operating systems leave there."""
     return [

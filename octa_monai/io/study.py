@@ -3,55 +3,57 @@
 import json
 import logging
 from collections import Counter
+from collections.abc import Collection
 from pathlib import Path
 from typing import Any
 
 from natsort import natsorted
 
 from octa_monai.errors import OctaError
-from octa_monai.io.discovery import find_volumes, is_slice, is_slice_folder, members, readable_files
-from octa_monai.io.names import stem, visible
+from octa_monai.io.corrections import DATASTORE, EN_FACE, MASKS
+from octa_monai.io.discovery import (
+    AUTHORS_FOLDER,
+    find_volumes,
+    is_slice,
+    is_slice_folder,
+    members,
+    readable_files,
+)
+from octa_monai.io.names import stem, subfolder
 from octa_monai.io.record import record_path
 
 IMAGE_FOLDERS = ("image", "images")
-LABEL_APP = ("monai-label",)
+LABEL_APP = (DATASTORE,)
 MASK_FOLDERS = ("mask", "masks", "label", "labels")
 MASK_ENDINGS = ("_mask", "_label")
-# MONAI Label keeps a volume's projection as `<name>_enface`, and submitted masks in `labels/final`.
-EN_FACE = "_enface"
-CORRECTED = Path("labels", "final")
 
 
-def subfolder(folder: Path, names: tuple[str, ...]) -> Path | None:
-    return next(
-        (entry for entry in sorted(visible(folder)) if entry.name.lower() in names and entry.is_dir()), None
-    )
+def without_companions(entries: Collection[Path]) -> list[Path]:
+    """Less the masks, and the pictures of results: `x_mask.tif` and `x.tif.png` belong to `x.tif`."""
+    masks = {stem(entry) + ending for entry in entries for ending in MASK_ENDINGS}
+    names = {entry.name for entry in entries}
+    return [
+        entry
+        for entry in natsorted(entries, key=lambda entry: entry.name.lower())
+        if entry.name.lower() not in MASK_FOLDERS
+        and stem(entry) not in masks
+        and not (entry.is_file() and stem(entry) in names)
+    ]
 
 
 def study_entries(folder: Path) -> dict[str, Path]:
     """By name: the en-face images and volumes in a folder or in its folder of images, less their masks."""
     inner = subfolder(folder, IMAGE_FOLDERS)
     # MONAI Label's copies go stale, so they stand in only where the originals are gone.
-    if not inner and not readable_files(folder) and not members(folder) and not subfolder(folder, ("octa",)):
+    if not (inner or readable_files(folder) or members(folder) or subfolder(folder, AUTHORS_FOLDER)):
         inner = subfolder(folder, LABEL_APP)
     if inner:
         folder = inner
         logging.getLogger(__name__).info("Taking the images in %s", folder)
-    volumes = find_volumes(folder) if subfolder(folder, ("octa",)) else members(folder)
-    entries = [
-        entry for entry in {*readable_files(folder), *volumes} if entry.name.lower() not in MASK_FOLDERS
-    ]
-    stems = Counter(map(stem, entries))
-    masks = {name + ending for name in stems for ending in MASK_ENDINGS}
-    # What `octa denoise` leaves beside a result: clean.tif.png shows clean.tif.
-    pictures = {entry.name for entry in entries}
-    entries = [
-        entry
-        for entry in natsorted(entries, key=lambda entry: entry.name.lower())
-        if stem(entry) not in masks
-        and stem(entry) + EN_FACE not in stems
-        and not (entry.is_file() and stem(entry) in pictures)
-    ]
+    volumes = find_volumes(folder) if subfolder(folder, AUTHORS_FOLDER) else members(folder)
+    found = {*readable_files(folder), *volumes}
+    stems = Counter(map(stem, found))
+    entries = [entry for entry in without_companions(found) if stem(entry) + EN_FACE not in stems]
     if not entries:
         raise OctaError(f"{folder} holds no image or volume")
     return {stem(entry) if stems[stem(entry)] == 1 else entry.name: entry for entry in entries}
@@ -64,7 +66,7 @@ def slice_candidates(folder: Path) -> list[Path]:
 
 def corrected_masks(folder: Path) -> Path | None:
     """Where MONAI Label keeps the masks submitted for a study, if it has any."""
-    final = (subfolder(folder, LABEL_APP) or folder) / CORRECTED
+    final = (subfolder(folder, LABEL_APP) or folder) / "labels" / MASKS
     return final if final.is_dir() and readable_files(final) else None
 
 
@@ -85,7 +87,8 @@ def find_masks(entries: dict[str, Path], folder: Path) -> dict[str, Path]:
         beside = folder.samefile(entry.parent)
         endings = MASK_ENDINGS if beside else ("", EN_FACE, *MASK_ENDINGS)
         masks = [file for ending in endings for file in files.get(stem(entry) + ending, [])]
-        masks += [file for file in [folder / name / "mask.tif"] if file.is_file()]
+        if (former := folder / name / "mask.tif").is_file():
+            masks.append(former)
         if len(masks) > 1:
             raise OctaError(f"{entry.name} has two masks, {masks[0]} and {masks[1]}; remove one")
         if masks:

@@ -10,12 +10,21 @@ import numpy as np
 from octa_monai.api.en_face import make_en_face
 from octa_monai.api.motion_flags import known_motion
 from octa_monai.errors import OctaError
-from octa_monai.io import Volume, VolumeWriter, atomic_path, open_volume, write_record, write_volume
-from octa_monai.io.corrections import datastore_folder
+from octa_monai.io import (
+    Volume,
+    VolumeWriter,
+    atomic_path,
+    find_motion_index,
+    open_volume,
+    record_path,
+    write_record,
+    write_volume,
+)
+from octa_monai.io.corrections import EN_FACE, datastore_folder
 from octa_monai.io.discovery import is_slice_folder, readable_files
 from octa_monai.io.layout import blocks
-from octa_monai.io.names import stem, visible
-from octa_monai.io.study import EN_FACE, MASK_ENDINGS
+from octa_monai.io.names import stem, subfolder, visible
+from octa_monai.io.study import IMAGE_FOLDERS, without_companions
 
 COPY = ".nii.gz"
 IMPORTED = "imported.json"
@@ -53,43 +62,35 @@ def import_image(volume: Volume, folder: Path, name: str) -> None:
     en_face = folder / f"{name}{EN_FACE}{COPY}" if len(volume) > 1 else copy
     if len(volume) > 1:
         write_volume(en_face, view.image[None], spacing=view.spacing, overwrite=True)
-    whole = volume.dtype.kind in "ui"
-    layout: dict[str, Any] = {
-        "shape": volume.shape,
-        "dtype": volume.dtype if whole else np.float32,
-        "spacing": volume.spacing,
-    }
-    with VolumeWriter(copy, **layout, overwrite=True) as writer:
+    integers = volume.dtype.kind in "ui"
+    dtype = volume.dtype if integers else np.dtype(np.float32)
+    with VolumeWriter(
+        copy, shape=volume.shape, dtype=dtype, spacing=volume.spacing, overwrite=True
+    ) as writer:
         for start, stop in blocks(len(volume), 4 * volume.shape[1] * volume.shape[2]):
-            writer.append(volume[start:stop] if whole else volume.read_float(start, stop))
+            writer.append(volume[start:stop] if integers else volume.read_float(start, stop))
+    record = {"command": "label", "flagged": known_motion(volume) or [], "unrecovered": view.unrecovered}
     for path in {copy, en_face}:
-        write_record(
-            path, {"command": "label", "flagged": known_motion(volume) or [], "unrecovered": view.unrecovered}
-        )
+        write_record(path, record)
 
 
 def _sources(studies: Path) -> dict[str, Path]:
     """By name. Two of one name would share their corrections."""
+    folder = subfolder(studies, IMAGE_FOLDERS) or studies
+    volumes = [entry for entry in visible(folder) if entry.is_dir() and is_slice_folder(entry)]
     found: dict[str, Path] = {}
-    folders = [entry for entry in sorted(visible(studies)) if entry.is_dir() and is_slice_folder(entry)]
-    sources = [*folders, *readable_files(studies)]
-    # Not images of their own: clean.tif.png is the picture of clean.tif, and x_mask.tif the mask of x.tif.
-    companions = {
-        name for source in sources for name in (source.name, *(stem(source) + end for end in MASK_ENDINGS))
-    }
-    for source in sources:
+    for source in without_companions([*volumes, *readable_files(folder)]):
         name = stem(source)
-        if source.is_file() and name in companions:
-            continue
-        if rival := next(
-            (found[taken] for taken in (name, name.removesuffix(EN_FACE), name + EN_FACE) if taken in found),
-            None,
-        ):
-            raise OctaError(f"{rival} and {source} would share a name in the study; rename one")
+        for taken in (name, name.removesuffix(EN_FACE), name + EN_FACE):
+            if taken in found:
+                raise OctaError(f"{found[taken]} and {source} would share a name in the study; rename one")
         found[name] = source
     return found
 
 
 def _stamps(source: Path) -> tuple[int, int]:
-    files = [file.stat() for file in (readable_files(source) if source.is_dir() else [source])]
-    return max(file.st_mtime_ns for file in files), sum(file.st_size for file in files)
+    """The latest change and the total size of all that a copy is made from."""
+    files = readable_files(source) if source.is_dir() else [source]
+    files += [file for file in (record_path(source), find_motion_index(source)) if file and file.exists()]
+    stats = [file.stat() for file in files]
+    return max(stat.st_mtime_ns for stat in stats), sum(stat.st_size for stat in stats)

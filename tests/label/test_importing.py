@@ -4,6 +4,7 @@ import pytest
 import tifffile
 
 from octa_monai.errors import OctaError
+from octa_monai.io import write_volume
 from octa_monai.io.study import read_record
 from octa_monai.label.importing import import_study
 
@@ -44,3 +45,16 @@ def test_two_images_cannot_share_their_corrections(studies, name):
 def test_an_empty_folder_is_refused(tmp_path):
     with pytest.raises(OctaError, match="holds no volume"):
         import_study(tmp_path)
+
+
+def test_folders_of_images_and_masks_are_not_volumes(tmp_path):
+    for name in ("images/1.png", "images/2.png", "masks/1.png", "masks/2.png"):
+        write_volume(tmp_path / name, np.zeros((8, 8), np.uint8))
+    assert sorted(path.name for path in import_study(tmp_path).glob("*.gz")) == ["1.nii.gz", "2.nii.gz"]
+
+
+def test_an_edited_motion_index_reaches_the_copy(tmp_path):
+    write_volume(tmp_path / "a.tif", np.ones((9, 8, 8), np.uint8))
+    for flagged in ([2], [2, 5]):
+        (tmp_path / "a_BMA_index.txt").write_text(str(flagged))
+        assert read_record(import_study(tmp_path) / "a.nii.gz")["flagged"] == flagged
