@@ -6,7 +6,6 @@ from pathlib import Path
 from octa_monai.errors import OctaError
 from octa_monai.io.atomic import PathLike
 from octa_monai.io.names import stem
-from octa_monai.io.opening import open_stored
 
 ENDING = "_bma_index.txt"
 MAX_BYTES = 2**24
@@ -22,13 +21,6 @@ def find_motion_index(volume_path: PathLike | None) -> Path | None:
     return next((file for file in found if file.name.startswith(name)), found[0] if found else None)
 
 
-def _first_number(path: Path) -> int:
-    """The authors' code compares an index with the number in a slice's file name, not with its rank."""
-    name = path.name.lower().removesuffix(ENDING)
-    folders = [entry for entry in path.parent.iterdir() if entry.name.lower() == name and entry.is_dir()]
-    return open_stored(folders[0]).first_number if folders else 0
-
-
 def _parse(word: str, where: str) -> int:
     # NumPy's savetxt writes 12 as 1.200000000000000000e+01; "1.000" could be a thousand.
     if not re.fullmatch(r"\+?\d{1,9}(\.0{1,2}|\.0{4,}|\.)?|\d\.\d+[eE]\+?\d\d?", word) or float(word) % 1:
@@ -36,11 +28,11 @@ def _parse(word: str, where: str) -> int:
     return int(float(word))
 
 
-def read_motion_index(path: PathLike, count: int, *, first: int | None = None) -> list[int]:
+def read_motion_index(path: PathLike, count: int, *, first: int) -> list[int]:
     """The listed B-scans of a volume of `count`, counted from 0.
 
-    The file calls the first B-scan `first` (see `Volume.first_number`). By default that is the number
-    of the first slice in the folder that the file is named after, or 0 where there is no such folder.
+    The file calls the first B-scan `first` (see `Volume.first_number`), because the authors' code
+    compares an index with the number in a slice's file name, not with its rank.
     """
     path = Path(path)
     if path.stat().st_size > MAX_BYTES:
@@ -49,7 +41,6 @@ def read_motion_index(path: PathLike, count: int, *, first: int | None = None) -
         lines = path.read_text(encoding="utf-8-sig").splitlines()
     except UnicodeDecodeError as error:
         raise OctaError(f"{path} is not UTF-8 text; save it as UTF-8") from error
-    first = _first_number(path) if first is None else first
     indices = set()
     for line_number, line in enumerate(lines, start=1):
         where = f"{path}, line {line_number}"

@@ -6,29 +6,18 @@ from pathlib import Path
 import numpy as np
 from PIL import Image, ImageDraw, ImageFont
 
-from octa_monai.io import Volume, atomic_path
+from octa_monai.io import atomic_path
 from octa_monai.metrics.protocols import spread
 from octa_monai.report.page import format_number
 from octa_monai.report.pictures import GAMMA, STATE_COLOURS, Window, scale_bar_length, shared_windows
-from octa_monai.report.survey import Survey, survey_volumes
+from octa_monai.report.survey import Survey
 
 PANEL, MARGIN, CAPTION = 800, 20, 34
 PAPER, INK = "#14171c", "#e8eaee"
 
 
-def save_comparison(
-    path: str | Path,
-    *,
-    raw: Volume,
-    processed: Volume,
-    flagged: Iterable[int] = (),
-    unrecovered: Iterable[int] = (),
-) -> None:
-    """Write a PNG with raw on the left and processed on the right, each row on one grey scale."""
-    draw_comparison(path, survey_volumes(raw, processed, flagged=flagged, unrecovered=unrecovered))
-
-
 def draw_comparison(path: str | Path, survey: Survey) -> None:
+    """Write a PNG with raw on the left and processed on the right, each row on one grey scale."""
     projections = survey.raw.maximum, survey.processed.maximum
     rows = [
         _row("maximum projection", projections, projection_windows(survey), survey.projection_aspect, survey)

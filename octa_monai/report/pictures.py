@@ -60,13 +60,13 @@ def signed_colours(difference: np.ndarray, limit: float) -> np.ndarray:
     return colours.take(Window(-limit, limit).grey(np.nan_to_num(difference), gamma=1), axis=0)
 
 
-def data_uri(pixels: np.ndarray, *, lossless: bool = False, longest_side: int = LONGEST_SIDE) -> str:
-    """A uint8 grey or RGB image as a `data:` address: JPEG, or PNG if `lossless` or small."""
+def data_uri(pixels: np.ndarray, *, longest_side: int = LONGEST_SIDE) -> str:
+    """A uint8 grey or RGB image as a `data:` address: JPEG, or PNG if it is small."""
     image = Image.fromarray(pixels)
     if max(image.size) > longest_side:
         width, height = (min(side, longest_side) for side in image.size)
         image = image.resize((width, height), Image.Resampling.BOX)
-    kind = "png" if lossless or image.width * image.height < 30_000 else "jpeg"
+    kind = "png" if image.width * image.height < 30_000 else "jpeg"
     image.save(encoded := io.BytesIO(), kind, quality=85, compress_level=2)
     return f"data:image/{kind};base64,{base64.b64encode(encoded.getvalue()).decode()}"
 

@@ -21,7 +21,7 @@ from octa_monai.io import find_motion_index, open_volume, read_motion_index
 )
 def test_as_people_save_it(text, tmp_path):
     (path := tmp_path / "a_BMA_index.txt").write_bytes(text.encode())
-    assert read_motion_index(path, 13) == [0, 3, 12]
+    assert read_motion_index(path, 13, first=0) == [0, 3, 12]
 
 
 @pytest.mark.parametrize(
@@ -38,7 +38,7 @@ def test_as_people_save_it(text, tmp_path):
 def test_what_is_unclear_is_named(data, message, tmp_path):
     (path := tmp_path / "a_BMA_index.txt").write_bytes(data)
     with pytest.raises(OctaError, match=message):
-        read_motion_index(path, 13)
+        read_motion_index(path, 13, first=0)
 
 
 def test_numbers_are_those_in_the_slices_names(save, speckle):
@@ -46,14 +46,10 @@ def test_numbers_are_those_in_the_slices_names(save, speckle):
     assert find_motion_index(folder) is None
     (index := folder.with_name("BMP slices_bma_INDEX.TXT")).write_text("1 9")
     assert find_motion_index(folder) == index
-    assert (
-        read_motion_index(index, 9)
-        == read_motion_index(index, 9, first=open_volume(folder).first_number)
-        == [0, 8]
-    )
+    assert read_motion_index(index, 9, first=open_volume(folder).first_number) == [0, 8]
 
 
 def test_beside_a_file_and_empty(tmp_path):
     (index := tmp_path / "a.b_BMA_index.txt").touch()
     assert find_motion_index(tmp_path / "a.b.nii.gz") == index
-    assert read_motion_index(index, 5) == []
+    assert read_motion_index(index, 5, first=0) == []

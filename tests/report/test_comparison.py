@@ -2,13 +2,14 @@ import numpy as np
 from PIL import Image, ImageColor
 
 from octa_monai.io import open_volume
-from octa_monai.report.comparison import CAPTION, MARGIN, PANEL, save_comparison
+from octa_monai.report.comparison import CAPTION, MARGIN, PANEL, draw_comparison
 from octa_monai.report.pictures import STATE_COLOURS
+from octa_monai.report.survey import survey_volumes
 
 
 def test_the_picture_has_true_aspect_one_grey_scale_and_motion_ticks(volumes, tmp_path):
     raw, clean = (open_volume(array, spacing=(4, 2, 2)) for array in volumes)
-    save_comparison(tmp_path / "a.png", raw=raw, processed=clean, flagged=[5], unrecovered=[20])
+    draw_comparison(tmp_path / "a.png", survey_volumes(raw, clean, flagged=[5], unrecovered=[20]))
     picture = np.asarray(Image.open(tmp_path / "a.png")).astype(int)
 
     def at(bscan, a_line, side):
