@@ -37,7 +37,7 @@ def convert(
             f"--output-axes is {output_axes}, but must be the letters {stored.axes} in some order"
         )
     if output is None:
-        return stored.read(axes[0], 0, stored.size(axes[0]), axes)
+        return stored.read_all(axes)
     check_volume_output(output, overwrite=overwrite, inputs=[stored], dtype=stored.dtype)
     inherited = {key: value for key, value in read_record(stored.path).items() if key in INHERITED}
     axes = save_stored(Path(output), stored, axes)

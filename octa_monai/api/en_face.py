@@ -138,10 +138,10 @@ def make_en_face(volume: Volume, depths: Depths | None = None, *, mode: str = "m
         raise OctaError(
             f"{volume.path} is a figure with a scale bar; project to .tif, or give the volume itself"
         )
-    row = int(len(volume) == 1)
-    spacing = volume.spacing and (volume.spacing[row], volume.spacing[2])
-    square_shape((volume.shape[row], volume.shape[2]), spacing)
-    unrecovered = _unrecovered(record, volume, volume.shape[row])
+    row_axis = 1 if len(volume) == 1 else 0
+    spacing = volume.spacing and (volume.spacing[row_axis], volume.spacing[2])
+    square_shape((volume.shape[row_axis], volume.shape[2]), spacing)  # refuses an absurd spacing early
+    unrecovered = _unrecovered(record, volume, volume.shape[row_axis])
     if len(volume) == 1:
         if depths.settings():
             raise OctaError(f"{volume.name} is one image, so it has no depths to take a slab from")

@@ -54,12 +54,11 @@ def project(
             "command": "project",
             "input": volume.path and volume.path.name,
             "figure": _is_figure(Path(output), mode),
+            "settings": {"mode": mode, **depths.settings(), **options},
+            "spacing_um": view.spacing,
+            "unrecovered": view.unrecovered,
         }
-        settings = {"mode": mode, **depths.settings(), **options}
-        write_record(
-            output,
-            record | {"settings": settings, "spacing_um": view.spacing, "unrecovered": view.unrecovered},
-        )
+        write_record(output, record)
         log.info("Wrote %s", output)
     if mode != "depth" or view.depth is None:
         return view.image

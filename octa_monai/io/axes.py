@@ -85,8 +85,8 @@ def parse_spacing(spacing: Sequence[float] | str, *, flat: bool) -> dict[str, fl
     counts = (2, 3) if flat else (3,)
     if len(sizes) not in counts or not all(FINEST_UM <= size <= COARSEST_UM for size in sizes):
         raise OctaError(
-            f"--spacing is {spacing!r}, but must be three lengths from {FINEST_UM:g} to {COARSEST_UM:g} um: "
-            "B-scan, depth, A-line"
+            f"--spacing is {spacing!r}, but must be three positive lengths in um: B-scan, depth, A-line "
+            f"(each from {FINEST_UM:g} to {COARSEST_UM:g})"
         )
     return dict(zip("ZYX"[-len(sizes) :], sizes, strict=True))
 

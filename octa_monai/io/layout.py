@@ -54,6 +54,16 @@ class Layout:
         letters = "".join(axis for axis in self.axes or "ZYX" if axis in "ZYX")
         return letters if "Z" in letters else "Z" + letters
 
+    @property
+    def volume_axes(self) -> str:
+        """Its letters for (B-scan, depth, A-line). ImageJ stacks of B-scans are often labelled as time."""
+        return "TYX" if self.size("T") > 1 else "ZYX"
+
+    @property
+    def has_repeats(self) -> bool:
+        """Several repeats at each of several positions, and so more than one volume."""
+        return self.size("Z") > 1 and self.size("T") > 1
+
     def reordered(self, axes: str) -> Self:
         return replace(self, axes=axes, shape=tuple(self.size(axis) for axis in axes))
 

@@ -3,6 +3,7 @@
 import logging
 import re
 from collections import defaultdict
+from collections.abc import Sequence
 from itertools import pairwise
 from pathlib import Path
 
@@ -33,14 +34,18 @@ def _largest_family(folder: Path, paths: list[Path]) -> list[Path]:
     return largest
 
 
+def _likeness_to_a_counter(numbers: Sequence[int]) -> tuple[int, int]:
+    """Names may also carry a volume's number or a time: the counter is the most varied, tightest field."""
+    return len(set(numbers)), min(numbers) - max(numbers)
+
+
 def numbered_run(folder: Path, paths: list[Path]) -> tuple[list[Path], int]:
     """The series in numeric order, and its first number."""
     if not paths:
         raise OctaError(f"{folder} holds no slices or stacks that can be read, or none that match --key")
     family = _largest_family(folder, paths)
     columns = list(zip(*[map(int, NUMBER.findall(stem(path))) for path in family], strict=True))
-    # Names may also carry a volume's number or a time: the counter is the most varied, tightest field.
-    counter = min(reversed(columns), key=lambda c: (-len(set(c)), max(c) - min(c)), default=[0] * len(family))
+    counter = max(reversed(columns), key=_likeness_to_a_counter, default=[0] * len(family))
     return in_order(folder, list(zip(counter, family, strict=True))), min(counter)
 
 

@@ -91,7 +91,7 @@ def copy_voxels(stored: Stored, axes: str, write: Callable[[np.ndarray], object]
     """Pass every voxel to `write`, in the order `axes` and in blocks of bounded size."""
     leading = [axis for axis in axes if stored.size(axis) > 1]
     if len(leading) <= 2:
-        write(stored.read(axes[0], 0, stored.size(axes[0]), axes))
+        write(stored.read_all(axes))
         return
     for start, stop in blocks(stored.size(leading[0]), stored.nbytes // stored.size(leading[0])):
         write(stored.read(leading[0], start, stop, axes))
@@ -99,7 +99,7 @@ def copy_voxels(stored: Stored, axes: str, write: Callable[[np.ndarray], object]
 
 def save_stored(path: Path, stored: Stored, axes: str) -> str:
     """Copy a stored array with its axes in the order `axes`, or the nearest that the format can label."""
-    if stored.size("Z") > 1 and stored.size("T") > 1:
+    if stored.has_repeats:
         spatial = axes.replace("T", "").replace("C", "")
         if getattr(output_format(path), "REPEATS_FIRST", False):
             axes = "T" + spatial

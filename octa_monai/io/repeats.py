@@ -78,7 +78,7 @@ def _arrange(stored: Stored, repeats: int | None, order: str | None) -> Repeats:
         check_choice("--order", order, ORDERS)
     if stored.axes == "CZYX" and stored.axes_from.startswith("the default"):
         stored = replace(stored, axes="ZTYX")  # here a first axis of length 1 is one position, not spare
-    if stored.size("Z") > 1 and stored.size("T") > 1:
+    if stored.has_repeats:
         return _four_axes(stored, repeats, order)
     frames = Volume(stored)
     if repeats is None and stored.size("T") == 1:

@@ -52,6 +52,9 @@ class Stored(Layout):
             array = self.take(*cut)
         return rearrange(array.astype(self.dtype, copy=False), self.axes, order)
 
+    def read_all(self, order: str) -> np.ndarray:
+        return self.read(self.axes[0], 0, self.shape[0], order)
+
 
 def cut(axis: int, start: int, stop: int) -> tuple[slice, ...]:
     return (*[slice(None)] * axis, slice(start, stop))

@@ -52,7 +52,7 @@ def _read(source: Any) -> np.ndarray:
         except ValueError as error:
             raise OctaError(f"{source} must hold only numbers, a row for each B-scan: {error}") from None
     stored = open_stored(source)
-    return as_float(stored.read(stored.axes[0], 0, stored.shape[0], stored.axes))
+    return as_float(stored.read_all(stored.axes))
 
 
 def _as_stack(values: np.ndarray, grid: tuple[int, int], label: str) -> np.ndarray:

@@ -95,13 +95,12 @@ class Volume(Opened):
 
     def __init__(self, stored: Stored):
         super().__init__(stored)
-        if stored.size("Z") > 1 and stored.size("T") > 1:
+        if stored.has_repeats:
             raise OctaError(
                 f"{stored.label} has axes {stored.axes} ({by(stored.shape)}), so it is not one volume; "
                 "name one volume, turn repeats into an angiogram with `octa reconstruct`, or correct --axes"
             )
-        # ImageJ stacks are often labelled as time though their frames are B-scans.
-        self.order = "TYX" if stored.size("T") > 1 else "ZYX"
+        self.order = stored.volume_axes
         self.shape = (stored.size(self.order[0]), stored.size("Y"), stored.size("X"))
 
     def _read(self, start: int, stop: int) -> np.ndarray:

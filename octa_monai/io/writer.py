@@ -43,26 +43,26 @@ def cast(values: np.ndarray, dtype: np.dtype) -> np.ndarray:
     return rounded.astype(dtype)
 
 
-def _layout(
-    like: Opened | None, shape: Sequence[int] | None, dtype: DTypeLike | None, spacing: Sequence[float] | None
-) -> Layout:
-    if like is None and (shape is None or dtype is None):
-        raise TypeError("VolumeWriter needs `like`, or both `shape` and `dtype`")
-    layout: Layout = like.stored if like is not None else Layout(shape=(), dtype=np.dtype(dtype))
-    if not (isinstance(like, Volume) and (shape is None or tuple(shape) == like.shape)):
-        shape = tuple(shape if shape is not None else (like.shape[0], *like.shape[-2:]))  # type: ignore[union-attr]
-        if len(shape) not in (2, 3):
-            raise OctaError(f"a volume or image has 3 or 2 axes, but this has shape {by(shape)}")
-        check_size("the output", shape)
-        # Another picture, such as a projection, does not lie where the B-scans did.
-        same_bscans = like is not None and shape[-2:] == like.shape[-2:]
-        layout = layout if same_bscans else Layout(shape=shape, dtype=layout.dtype)
-        layout = replace(layout, shape=shape, axes="ZYX"[-len(shape) :])
-    if spacing is not None:
-        layout = replace(
-            layout, spacing=parse_spacing(spacing, flat=layout.size("Z") == 1), unit_in_doubt=False
-        )
-    return layout if dtype is None else replace(layout, dtype=np.dtype(dtype))
+def _layout(like: Opened | None, shape: Sequence[int] | None, dtype: DTypeLike | None) -> Layout:
+    """As much of the source's axis order and geometry as still holds for a result of `shape`."""
+    if like is None:
+        if shape is None or dtype is None:
+            raise TypeError("VolumeWriter needs `like`, or both `shape` and `dtype`")
+        return _plain_layout(tuple(shape), np.dtype(dtype))
+    shape = (len(like), *like.shape[-2:]) if shape is None else tuple(shape)
+    plain = _plain_layout(shape, like.dtype if dtype is None else np.dtype(dtype))
+    if isinstance(like, Volume) and shape == like.shape:
+        return replace(like.stored, dtype=plain.dtype)
+    if shape[-2:] == like.shape[-2:]:
+        return replace(like.stored, shape=shape, dtype=plain.dtype, axes=plain.axes)
+    return plain  # another picture, such as a projection, does not lie where the B-scans did
+
+
+def _plain_layout(shape: tuple[int, ...], dtype: np.dtype) -> Layout:
+    if len(shape) not in (2, 3):
+        raise OctaError(f"a volume or image has 3 or 2 axes, but this has shape {by(shape)}")
+    check_size("the output", shape)
+    return Layout(shape=shape, dtype=dtype, axes="ZYX"[-len(shape) :])
 
 
 class VolumeWriter:
@@ -85,8 +85,11 @@ class VolumeWriter:
         overwrite: bool = False,
     ):
         self.path = None if path is None else Path(path)
-        self.layout = _layout(like, shape, dtype, spacing)
-        self.order = "TYX" if self.layout.size("T") > 1 else "ZYX"
+        self.layout = _layout(like, shape, dtype)
+        if spacing is not None:
+            sizes = parse_spacing(spacing, flat=self.layout.size("Z") == 1)
+            self.layout = replace(self.layout, spacing=sizes, unit_in_doubt=False)
+        self.order = self.layout.volume_axes
         self.shape = tuple(self.layout.size(axis) for axis in self.order)
         self.dtype = self.layout.dtype
         self.written = 0
@@ -118,7 +121,8 @@ class VolumeWriter:
             else:
                 write = stack.enter_context(open_output(self.path, self.layout))
                 axes = self.layout.axes
-                if prod(self.layout.shape[: max(axes.find(self.order[0]), 0)]) == 1:
+                slower = axes.partition(self.order[0])[0] if self.order[0] in axes else ""
+                if all(self.layout.size(axis) == 1 for axis in slower):
                     yield lambda bscans: write(rearrange(bscans, self.order, axes))
                 else:
                     yield stack.enter_context(self._transposed(self.path, write))

@@ -23,9 +23,8 @@ def depth_colours(image: np.ndarray, depth: np.ndarray) -> tuple[np.ndarray, Sca
     shown = depth[brightness >= np.median(brightness[np.isfinite(depth)])]
     shallow, deep = np.nanpercentile(shown, [1, 99])
     scale = ScalarMappable(Normalize(shallow, max(deep, shallow + 1)), DEPTH_COLOURS)
-    return (255 * scale.to_rgba(np.nan_to_num(depth))[..., :3] * brightness[..., None] ** 0.8).astype(
-        np.uint8
-    ), scale
+    hues = scale.to_rgba(np.nan_to_num(depth))[..., :3]
+    return (255 * hues * brightness[..., None] ** 0.8).astype(np.uint8), scale
 
 
 def save_figure(

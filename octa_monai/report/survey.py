@@ -53,9 +53,9 @@ class Survey:
         return _aspect(next(iter(self.bscans.values())).shape[1:], self.spacing and self.spacing[1:])
 
     def state(self, index: int) -> str:
-        return (
-            "unrecovered" if index in self.unrecovered else "flagged" if index in self.flagged else "normal"
-        )
+        if index in self.unrecovered:
+            return "unrecovered"
+        return "flagged" if index in self.flagged else "normal"
 
 
 def survey_volumes(

@@ -41,11 +41,9 @@ def _is_plain(dataset: pydicom.Dataset, header: Header) -> bool:
     return (
         dataset.file_meta.get("TransferSyntaxUID") in (ImplicitVRLittleEndian, ExplicitVRLittleEndian)
         and (dataset.PhotometricInterpretation, header.components) == ("MONOCHROME2", 1)
-        and 0
-        < dataset.BitsStored
-        == dataset.HighBit + 1
-        <= dataset.BitsAllocated
-        == header.dtype.itemsize * 8
+        and dataset.BitsAllocated == header.dtype.itemsize * 8
+        and 0 < dataset.BitsStored <= dataset.BitsAllocated
+        and dataset.HighBit == dataset.BitsStored - 1
         and not header.rescaled
     )
 

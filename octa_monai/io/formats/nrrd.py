@@ -22,6 +22,7 @@ from octa_monai.io.units import geometry
 DTYPES = (*REALS, *COMPLEX)
 REPEATS_FIRST = True
 CODECS = {"gz": "gzip", "gzip": "gzip", "bz2": "bzip2", "bzip2": "bzip2"}
+TYPE_NAMES = {"float32": "float", "float64": "double", "complex64": "float", "complex128": "double"}
 SPATIAL_KINDS = ("domain", "space", "???", "none")
 
 
@@ -67,22 +68,19 @@ def load(path: Path, key: str | None) -> Stored:
 @contextmanager
 def create(path: Path, layout: Layout) -> Iterator[IO[bytes]]:
     affine, sizes = layout.affine(), sizes_fastest_first(layout)
-    directions = [f"({words(column, ',')})" for column in affine[:3, :3].T]
-    axes = list(zip(sizes, ["domain"] * 3 + ["list"], [*directions, "none"], strict=False))
+    kinds, directions = ["domain"] * 3, [f"({words(column, ',')})" for column in affine[:3, :3].T]
+    if layout.size("T") > 1:
+        kinds, directions = [*kinds, "list"], [*directions, "none"]
     if layout.dtype.kind == "c":
-        axes.insert(0, (2, "complex", "none"))
-    scalar = np.zeros(0, layout.dtype).real.dtype.name
+        sizes, kinds, directions = [2, *sizes], ["complex", *kinds], ["none", *directions]
     lines = [
         "NRRD0004",
-        f"type: {({'float32': 'float', 'float64': 'double'}).get(scalar, scalar)}",
-        f"dimension: {len(axes)}",
+        f"type: {TYPE_NAMES.get(layout.dtype.name, layout.dtype.name)}",
+        f"dimension: {len(sizes)}",
         "space: left-posterior-superior",
-        *(
-            f"{name}: {' '.join(map(str, values))}"
-            for name, values in zip(
-                ("sizes", "kinds", "space directions"), zip(*axes, strict=True), strict=True
-            )
-        ),
+        f"sizes: {words(sizes)}",
+        f"kinds: {' '.join(kinds)}",
+        f"space directions: {' '.join(directions)}",
         *(['space units: "mm" "mm" "mm"'] if layout.has_unit else []),
         f"space origin: ({words(affine[:3, 3], ',')})",
         "endian: little",

@@ -25,6 +25,4 @@ def load(path: Path, shape: Sequence[int] | str | None, dtype: DTypeLike | None)
             f"--shape {shape} --dtype {dtype} is not understood; write them like --shape 400 640 400 "
             "--dtype uint16 ('>u2' if big-endian)"
         ) from error
-    return Stored(
-        shape=sizes, dtype=kind, take=plain_planes(path, 0, sizes, kind), format="headerless", path=path
-    )
+    return Stored(shape=sizes, dtype=kind, take=plain_planes(path, 0, sizes, kind), format="headerless")
