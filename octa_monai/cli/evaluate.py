@@ -7,6 +7,7 @@ from typing import Any
 
 from octa_monai.cli.options import add_reading
 
+GROUPS = ("all", "normal", "corrupted")
 LABELS = {
     "psnr": "PSNR (dB)",
     "ssim": "SSIM",
@@ -56,12 +57,11 @@ def _table(result: dict[str, Any]) -> Iterator[str]:
     columns = result["scores"]
     yield f"{'':26}{'B-scans':10}" + "".join(f"{name:>11}" for name in columns)
     for score, label in LABELS.items():
-        for group in ("all", "normal", "corrupted") if result["flagged"] else ("all", "normal"):
-            if score in columns["input"].get(group, {}):
-                values = "".join(f"{format_number(column[group][score]):>11}" for column in columns.values())
-                yield f"{label:26}{group:10}{values}"
-                if not result["flagged"]:
-                    break
+        groups = [group for group in GROUPS if score in columns["input"].get(group, {})]
+        # Without motion, "normal" would repeat "all".
+        for group in groups if result["flagged"] else groups[:1]:
+            values = "".join(f"{format_number(column[group][score]):>11}" for column in columns.values())
+            yield f"{label:26}{group:10}{values}"
 
 
 def _notes(result: dict[str, Any]) -> Iterator[str]:

@@ -22,19 +22,16 @@ def _table(facts: dict[str, Any]) -> dict[str, str]:
     values = (
         "none" if facts["mean"] is None else "{minimum:g} to {maximum:g}, mean {mean:.4g}".format(**facts)
     )
+    origin, missing = facts["spacing_from"], facts["missing"]
     rows = {
         "input": facts["path"],
         "format": facts["format"],
         "stored": f"{' x '.join(map(str, facts['stored_shape']))} {facts['dtype']}",
         "axes": f"{facts['axes']}, from {facts['axes_from']}",
         "size": ", ".join(f"{name} {size}" for name, size in facts["sizes"].items()),
-        "spacing": f"{spacing}, from {facts['spacing_from']}"
-        if facts["spacing_from"]
-        else "unknown; state --spacing",
+        "spacing": f"{spacing}, from {origin}" if origin else "unknown; state --spacing",
         "amplitudes" if facts["dtype"].startswith("complex") else "values": values,
-        "missing": f"{facts['missing']:,} voxels (NaN, infinity or a fill value)"
-        if facts["missing"]
-        else "none",
+        "missing": f"{missing:,} voxels (NaN, infinity or a fill value)" if missing else "none",
     }
     if facts["motion_index"]:
         rows["motion"] = f"{len(facts['flagged'])} B-scans listed in {facts['motion_index']}"

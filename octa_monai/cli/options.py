@@ -20,6 +20,10 @@ class Numbers(Action):
             parser.error(f"{flag} takes numbers, but got {' '.join(values)}; name the input before {flag}")
 
 
+FLOATS: dict[str, Any] = {"action": Numbers, "const": float, "nargs": "+"}
+INTEGERS: dict[str, Any] = {"action": Numbers, "const": int, "nargs": "+", "metavar": "N"}
+
+
 def add_reading(parser: ArgumentParser) -> None:
     """What a file cannot say about itself. These go to `open_volume` unchanged."""
     group = parser.add_argument_group("reading")
@@ -27,29 +31,15 @@ def add_reading(parser: ArgumentParser) -> None:
         "--axes",
         help="the stored axes, slowest first: Z B-scan, Y depth, X A-line, T repeat, C channel (default ZYX)",
     )
-    group.add_argument(
-        "--spacing",
-        action=Numbers,
-        const=float,
-        nargs="+",
-        metavar="UM",
-        help="B-scan, depth and A-line, in um",
-    )
+    group.add_argument("--spacing", **FLOATS, metavar="UM", help="B-scan, depth and A-line, in um")
     group.add_argument(
         "--key",
         help="which part to read: an HDF5 or MATLAB array, a channel's number, or a pattern for slices",
     )
-    group.add_argument(
-        "--shape",
-        action=Numbers,
-        const=int,
-        nargs="+",
-        metavar="N",
-        help="of a headerless file, slowest first",
-    )
+    group.add_argument("--shape", **INTEGERS, help="of a headerless file, slowest first")
     group.add_argument("--dtype", help="of a headerless file, such as uint16, or '>u2' for big-endian")
 
 
-def add_output(parser: ArgumentParser, help: str = "the file to write") -> None:
+def add_output(parser: ArgumentParser, *, help: str) -> None:
     parser.add_argument("--output", type=Path, required=True, help=help)
     parser.add_argument("--overwrite", action="store_true", help="replace the output if it exists")

@@ -4,8 +4,8 @@ from argparse import ArgumentParser, BooleanOptionalAction
 from pathlib import Path
 from typing import Any
 
-from octa_monai.cli.options import Numbers, add_output, add_reading
-from octa_monai.cli.running import add_fitting, add_preset
+from octa_monai.cli.options import INTEGERS, add_output, add_reading
+from octa_monai.cli.running import add_fitting, add_preset, add_report
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -30,9 +30,7 @@ def add_arguments(parser: ArgumentParser) -> None:
         metavar="AMPLITUDE",
         help="the mean linear amplitude of noise, for the decorrelation methods' mask (default: measured)",
     )
-    parser.add_argument(
-        "--no-report", dest="report", action="store_false", help="write no picture and no page"
-    )
+    add_report(parser)
     add_preset(parser)
     _add_layout(parser)
     add_fitting(parser)
@@ -52,14 +50,7 @@ def add_repeat_options(parser: ArgumentParser) -> None:
     group.add_argument(
         "--cvm", action=BooleanOptionalAction, help="cross-view matching loss (default: paper only)"
     )
-    group.add_argument(
-        "--size",
-        action=Numbers,
-        const=int,
-        nargs="+",
-        metavar="N",
-        help="paper's depth and width (default 896 896)",
-    )
+    group.add_argument("--size", **INTEGERS, help="paper's depth and width (default 896 896)")
     group.add_argument(
         "--swin-weights", type=Path, metavar="FILE", help="timm's Swin-Tiny, instead of a download"
     )

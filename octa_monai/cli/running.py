@@ -20,6 +20,10 @@ def add_preset(parser: ArgumentParser) -> None:
     parser.add_argument("--unchecked", action="store_true", help="skip every plausibility check")
 
 
+def add_report(parser: ArgumentParser) -> None:
+    parser.add_argument("--no-report", dest="report", action="store_false", help="write no picture or report")
+
+
 def add_motion(parser: ArgumentParser) -> None:
     group = parser.add_argument_group("motion", "B-SCANS is a list such as 12,40-42, counted from 0")
     group.add_argument(

@@ -3,19 +3,12 @@
 from argparse import ArgumentParser
 from typing import Any
 
-from octa_monai.cli.options import Numbers, add_output
+from octa_monai.cli.options import INTEGERS, add_output
 
 
 def add_arguments(parser: ArgumentParser) -> None:
     add_output(parser, help="the folder for scan.tif and truth.tif")
-    parser.add_argument(
-        "--shape",
-        action=Numbers,
-        const=int,
-        nargs="+",
-        metavar="N",
-        help="B-scans, depth, A-lines (128 128 256)",
-    )
+    parser.add_argument("--shape", **INTEGERS, help="B-scans, depth, A-lines (128 128 256)")
     parser.add_argument("--tissue", choices=["cortex", "retina", "avascular"], help="default: cortex")
     parser.add_argument(
         "--repeats", type=int, metavar="N", help="repeated structural B-scans, not a flow volume"
