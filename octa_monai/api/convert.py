@@ -11,7 +11,7 @@ from octa_monai.io import check_volume_output, write_record
 from octa_monai.io.atomic import PathLike
 from octa_monai.io.opening import open_stored
 from octa_monai.io.output import save_stored
-from octa_monai.io.study import read_record
+from octa_monai.io.record import read_record
 
 # What a record says of the voxels themselves, and so of every copy.
 INHERITED = ("flagged", "unrecovered", "figure")

@@ -9,7 +9,7 @@ from octa_monai.api.denoise import denoise
 from octa_monai.api.reconstruct import reconstruct
 from octa_monai.api.simulate import simulate
 from octa_monai.io import check_output, open_volume
-from octa_monai.io.study import read_record
+from octa_monai.io.record import read_record
 from octa_monai.metrics.fidelity import psnr
 from octa_monai.report.methods import ICENET, SOAD
 from octa_monai.report.volume_report import write_volume_report

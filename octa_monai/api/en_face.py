@@ -12,7 +12,7 @@ from octa_monai.denoising.plausibility import check_not_en_face
 from octa_monai.errors import OctaError, check_choice
 from octa_monai.io import Volume, open_volume, record_path
 from octa_monai.io.layout import by
-from octa_monai.io.study import read_record
+from octa_monai.io.record import read_record
 from octa_monai.io.surfaces import read_surfaces
 from octa_monai.vessels.grid import PixelSize, square_shape
 from octa_monai.vessels.projection import Slab, project_volume

@@ -17,8 +17,7 @@ from octa_monai.io.atomic import PathLike
 from octa_monai.io.boxes import BoxSet, read_boxes
 from octa_monai.io.layout import by
 from octa_monai.io.names import ending
-from octa_monai.io.record import write_record
-from octa_monai.io.study import read_record
+from octa_monai.io.record import read_record, write_record
 from octa_monai.metrics.protocols import Scores, automatic_boxes, box_scores_by_group, sample_bscans
 from octa_monai.metrics.reference import reference_range, reference_scores
 

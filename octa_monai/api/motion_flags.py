@@ -7,7 +7,7 @@ from octa_monai.denoising.motion import detect_motion
 from octa_monai.engines.first_pass import first_pass
 from octa_monai.engines.flags import Flags
 from octa_monai.io import Volume, find_motion_index, open_volume
-from octa_monai.io.study import read_record
+from octa_monai.io.record import read_record
 
 
 def known_motion(volume: Volume) -> list[int] | None:

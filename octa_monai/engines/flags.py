@@ -9,7 +9,7 @@ import numpy as np
 
 from octa_monai.errors import OctaError
 from octa_monai.io import Volume, find_motion_index, read_motion_index
-from octa_monai.io.study import read_record
+from octa_monai.io.record import read_record
 
 BScans = str | int | Iterable[int]
 

@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from octa_monai import __version__
+from octa_monai.errors import OctaError
 from octa_monai.io.atomic import PathLike, atomic_path
 
 LIBRARIES = ("torch", "monai", "numpy")
@@ -50,3 +51,16 @@ def write_record(output: PathLike, record: dict[str, Any]) -> Path:
             json.dumps(plain({**record, "versions": versions()}), indent=2, default=str) + "\n"
         )
     return path
+
+
+def read_record(path: Path | None) -> dict[str, Any]:
+    """The record beside a result of ours, or nothing if there is none."""
+    if path is None or not record_path(path).is_file():
+        return {}
+    try:
+        record = json.loads(record_path(path).read_bytes())
+    except ValueError:
+        raise OctaError(
+            f"{record_path(path)} is damaged, so the unrecovered B-scans are unknown; repair or remove it"
+        ) from None
+    return record if isinstance(record, dict) else {}

@@ -1,11 +1,9 @@
 """The images and volumes of a vessel study, and the masks that belong to them."""
 
-import json
 import logging
 from collections import Counter
 from collections.abc import Collection
 from pathlib import Path
-from typing import Any
 
 from natsort import natsorted
 
@@ -20,7 +18,6 @@ from octa_monai.io.discovery import (
     readable_files,
 )
 from octa_monai.io.names import stem, subfolder
-from octa_monai.io.record import record_path
 
 IMAGE_FOLDERS = ("image", "images")
 LABEL_APP = (DATASTORE,)
@@ -94,16 +91,3 @@ def find_masks(entries: dict[str, Path], folder: Path) -> dict[str, Path]:
         if masks:
             found[name] = masks[0]
     return found
-
-
-def read_record(path: Path | None) -> dict[str, Any]:
-    """The record beside a result of ours, or nothing if there is none."""
-    if path is None or not record_path(path).is_file():
-        return {}
-    try:
-        record = json.loads(record_path(path).read_bytes())
-    except ValueError:
-        raise OctaError(
-            f"{record_path(path)} is damaged, so the unrecovered B-scans are unknown; repair or remove it"
-        ) from None
-    return record if isinstance(record, dict) else {}

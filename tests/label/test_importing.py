@@ -5,7 +5,7 @@ import tifffile
 
 from octa_monai.errors import OctaError
 from octa_monai.io import write_volume
-from octa_monai.io.study import read_record
+from octa_monai.io.record import read_record
 from octa_monai.label.importing import import_study
 
 
