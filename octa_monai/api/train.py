@@ -1,10 +1,12 @@
 """The twin of `octa train`."""
 
+import os
 from importlib import import_module
 from pathlib import Path
 from typing import Any
 
-from octa_monai.errors import check_choice
+from octa_monai.errors import OctaError, check_choice
+from octa_monai.io import check_output
 
 TASKS = ("soad", "icenet", "vessels")
 
@@ -18,3 +20,12 @@ def train(task: str, data: Any, output: str | Path, **options: Any) -> Path:
     check_choice("the task", task, TASKS)
     getattr(import_module(f"octa_monai.api.train_{task}"), f"train_{task}")(data, output, **options)
     return Path(output)
+
+
+def check_model_folder(output: str | os.PathLike[str], data: Any, start: Any) -> None:
+    """Refuse a folder that cannot hold a model. Whether one there may be replaced is for the run to say."""
+    check_output(
+        output, overwrite=True, inputs=[*(data if isinstance(data, list | tuple) else [data]), start]
+    )
+    if Path(output).is_file():
+        raise OctaError(f"{output} is a file, but a model is a folder; choose another --output")

@@ -4,9 +4,9 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
+from octa_monai.api.train import check_model_folder
 from octa_monai.bundle import config_files, run_config
 from octa_monai.errors import OctaError
-from octa_monai.io import check_output
 from octa_monai.io.atomic import PathLike
 
 
@@ -51,7 +51,7 @@ def train_icenet(
     files = config_files("icenet", "train", preset)
     if preset == "fast" and (size or swin_weights or resnet_weights):
         raise OctaError("--size, --swin-weights and --resnet-weights are for --preset paper")
-    check_output(output, overwrite=True, inputs=data if isinstance(data, list | tuple) else [data])
+    check_model_folder(output, data, start)
     run_config(
         files,
         dataset_dir=data,

@@ -4,9 +4,9 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
+from octa_monai.api.train import check_model_folder
 from octa_monai.bundle import config_files, run_config
 from octa_monai.engines.flags import BScans
-from octa_monai.io import check_output
 
 
 def train_soad(
@@ -33,7 +33,7 @@ def train_soad(
 
     Settings left at None are the preset's. `denoise` describes the motion options.
     """
-    check_output(output, overwrite=True, inputs=data if isinstance(data, list | tuple) else [data])
+    check_model_folder(output, data, start)
     run_config(
         config_files("soad", "train", preset),
         dataset_dir=data,

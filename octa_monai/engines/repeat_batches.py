@@ -1,6 +1,7 @@
 """Training pairs from the user's own repeats: a few frames in, and the OMAG of the others as the label."""
 
 import logging
+import math
 import shutil
 import tempfile
 import weakref
@@ -38,6 +39,7 @@ class CachedPosition:
             top, left = (rng.integers(max(size - patch, 0) + 1) for size in cached.shape[1:])
             cached = cached[:, top : top + patch, left : left + patch]
         total, frames = cached[0], cached[1:]
+        # The pair after the inputs must be at hand to be taken out, and one pair must be left untouched.
         last = len(frames) - inputs - (len(frames) < self.count)
         start = rng.choice([0, last]) if self.count - inputs == 2 else rng.integers(last + 1)
         touched = np.abs(np.diff(frames[max(start - 1, 0) : start + inputs + 1], axis=0))
@@ -75,7 +77,9 @@ class RepeatPool:
         chosen = np.linspace(0, len(places) - 1, min(positions, len(places))).round().astype(int)
         log.info("Making labels at %d positions", len(chosen))
         self.checksum, self.sources = 0, [scan.describe() for scan in scans]
-        cached = [self._cache(places[number][0], places[number][1], number) for number in chosen]
+        for source in self.sources:
+            del source["name"]  # it may be a patient's, and models are passed on
+        cached = [self._cache(*places[number], number) for number in chosen]
         usable = [position for position in cached if position is not None]
         if len(usable) < 2:
             raise TooLittleData(f"training needs at least 2 positions with sound repeats, not {len(usable)}")
@@ -96,7 +100,8 @@ class RepeatPool:
     def _cache(self, scan: RepeatScan, index: int, number: int) -> CachedPosition | None:
         frames = np.abs(scan.position(index, limit=self.repeats))
         flow = omag(frames)
-        level = np.sqrt(np.mean(np.minimum(flow, np.quantile(flow[::2, ::2], 0.999)).astype(float) ** 2))
+        without_peaks = np.minimum(flow, np.quantile(flow[::2, ::2], 0.999))
+        level = np.sqrt(np.mean(without_peaks.astype(float) ** 2))
         if len(frames) < self.inputs + 2 or not level > 0:
             return None
         kept = np.concatenate([flow[None] * (len(frames) - 1), frames[: max(_KEPT_FRAMES, self.inputs + 2)]])
@@ -132,7 +137,8 @@ class RepeatBatches(SeededBatches):
         rehearse_every: int = 8,
     ) -> None:
         self.pool, self.positions = pool, pool.held_out if held_out else pool.training
-        super().__init__(steps=-(-len(self.positions) // batch_size) if steps is None else steps, seed=seed)
+        one_pass = math.ceil(len(self.positions) / batch_size)
+        super().__init__(steps=one_pass if steps is None else steps, seed=seed)
         self.batch_size, self.patch, self.rehearsal, self.every = batch_size, patch, rehearsal, rehearse_every
         self.shapes = [np.load(position.path, mmap_mode="r").shape[1:] for position in self.positions]
 

@@ -1,4 +1,5 @@
 import json
+import shutil
 import subprocess
 import sys
 
@@ -115,3 +116,16 @@ def test_two_ranks_train_the_weights_of_one(data, tmp_path):
 def test_fewer_than_two_input_frames_are_refused(data, tmp_path, frames):
     with pytest.raises(OctaError, match=f"--input-frames is {frames}"):
         train_icenet(data, tmp_path, input_frames=frames, **SHORT)
+
+
+def test_a_model_does_not_name_the_files_it_learnt_from(data, tmp_path):
+    for name in ("Jane_Doe_left", "Jane_Doe_right"):
+        shutil.copy(data / "0.tif", tmp_path / f"{name}.tif")
+    model = train_icenet(sorted(tmp_path.iterdir()), tmp_path / "model", **SHORT)
+    assert "Jane_Doe" not in (model / "model.json").read_text()
+
+
+def test_the_starting_model_is_an_input_and_never_replaced(data, tmp_path):
+    shutil.copytree(SHIPPED / "icenet", tmp_path / "model")
+    with pytest.raises(OctaError, match="the input"):
+        train_icenet(data, tmp_path / "model", start=tmp_path / "model", overwrite=True, **SHORT)

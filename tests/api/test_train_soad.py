@@ -76,6 +76,12 @@ def test_trains_on_a_folder_of_unlike_volumes_and_logs(octa, cortex, tmp_path):
     assert "already holds a model" in error
 
 
+def test_a_file_in_the_models_place_is_refused_before_training(cortex, tmp_path):
+    (tmp_path / "model").write_text("my notes")
+    with pytest.raises(OctaError, match="is a file"):
+        train("soad", cortex.scan[:8], tmp_path / "model", **SHORT)
+
+
 def test_the_published_schedule_drops_tenfold_after_epochs_4_8_and_12(cortex, tmp_path):
     train("soad", cortex.scan[:4, :17, :17], tmp_path, preset="paper", steps=1, batch_size=2, progress=False)
     rates = [
