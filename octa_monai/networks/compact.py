@@ -25,7 +25,8 @@ def cropped(image: Tensor, height: int, width: int) -> Tensor:
     """The top left corner. In an export a slice would rule out the sizes at which nothing is cut off."""
     if not torch.jit.is_scripting():  # noqa: SIM102 (TorchScript skips only a bare test)
         if torch.compiler.is_exporting():
-            return image.index_select(2, torch.arange(height)).index_select(3, torch.arange(width))
+            rows = image.index_select(2, torch.arange(height, device=image.device))
+            return rows.index_select(3, torch.arange(width, device=image.device))
     return image[:, :, :height, :width]
 
 

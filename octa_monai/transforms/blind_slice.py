@@ -18,12 +18,12 @@ class BlindSlice(Transform):
 
     def __call__(self, data: Tensor, visible: Tensor | None = None) -> Tensor:
         batch, window = data.shape[:2]
-        position = torch.arange(window)
-        others = (position != window // 2) & (
-            torch.ones(batch, window) if visible is None else visible
-        ).bool()
+        rows, position = torch.arange(batch, device=data.device), torch.arange(window, device=data.device)
+        visible = data.new_ones(batch, window) if visible is None else visible.to(data.device)
+        others = visible.bool() & (position != window // 2)
+        # (batch, slot, candidate): from the slot's opposite, and out of reach for what may not be shown.
         distance = (position.flip(0)[:, None] - position).abs() + 2 * window * ~others[:, None]
-        masked = data[torch.arange(batch)[:, None], torch.where(others, position, distance.argmin(2))]
+        masked = data[rows[:, None], torch.where(others, position, distance.argmin(2))]
         masked[:, window // 2] = 0
         return masked
 

@@ -22,3 +22,8 @@ def test_only_the_centre_is_zeroed_and_the_input_is_kept():
 def test_the_ends_of_a_volume_never_show_the_target(visible, expected):
     masked = BlindSliced("image")({"image": NUMBERED, "visible": torch.tensor([visible])})
     assert masked["image"].flatten().tolist() == expected
+
+
+def test_a_batch_that_is_already_on_another_device_stays_there():
+    masked = BlindSlice()(NUMBERED.to("meta"), torch.ones(1, 7, device="meta"))
+    assert (masked.device.type, masked.shape) == ("meta", NUMBERED.shape)
