@@ -1,21 +1,20 @@
 """Batches that fit the compact network to the user's volumes."""
 
 import math
-from dataclasses import replace
 
 import numpy as np
 import torch
 
 from octa_monai.denoising.noise import blind_gap, local_mean
 from octa_monai.engines import distributed
-from octa_monai.engines.batches import Batch, FixedBatches, SeededBatches
-from octa_monai.engines.pool import TilePool
+from octa_monai.engines.batches import Batch, FixedBatches
+from octa_monai.engines.pool import PoolBatches, TilePool
 from octa_monai.engines.rehearsal import rehearse
 from octa_monai.engines.tiles import Tiles, hide_at_random, hide_centre
 from octa_monai.networks.compact_soad import CompactSoad
 
 
-class FittingBatches(SeededBatches):
+class FittingBatches(PoolBatches):
     """Real windows with a blind centre, mixed with rehearsed ones whose centre is shown.
 
     Args:
@@ -37,29 +36,24 @@ class FittingBatches(SeededBatches):
     ) -> None:
         voxels = sum(math.prod(scan.volume.shape) for scan in pool.scans)
         one_pass = math.ceil(voxels / (batch_size * patch**2))
-        super().__init__(steps=min(one_pass, most_steps) if steps is None else steps, seed=seed)
+        super().__init__(pool, steps=min(one_pass, most_steps) if steps is None else steps, seed=seed)
         # A small volume gives few steps, in which large ones would only scatter the starting weights.
         self.pace = min(1.0, self.steps / most_steps) ** 0.5
-        self.pool, self.network, self.patch = pool, network, patch
+        self.network, self.patch = network, patch
         self.batch_size, self.rehearsed = batch_size, round(rehearsed * batch_size)
-        self.turn, (self.tiles, self.spare_centres) = 0, self._sample(0)
         self.rehearsals: dict[int, Tiles] = {}
         network.noise.copy_(torch.stack([scan.noise for scan in pool.scans]).mean(0))
 
     def draw(self, rng: np.random.Generator) -> Batch:
-        if self.turn != self.epoch and not self.pool.holds_everything():
-            del self.tiles
-            self.turn, self.tiles = self.epoch, self._sample(self.epoch)[0]
+        self._renew(self.epoch)
         parts = [self._blind(rng, self.tiles, self.batch_size - self.rehearsed)]
         if self.rehearsed:
             parts.append(self._shown(rng))
         return {key: torch.cat([part[key] for part in parts]) for key in parts[0]}
 
     def held_out(self) -> FixedBatches:
-        """Validation windows, whose targets are never trained on."""
-        tiles, rng = replace(self.tiles, centres=self.spare_centres), np.random.default_rng([self.seed, 3])
         size = math.lcm(16, distributed.world_size())
-        return FixedBatches([self._blind(rng, tiles, size) for _ in range(min(2 + self.steps // 4, 12))])
+        return self._validation(self._blind, size=size, count=min(2 + self.steps // 4, 12))
 
     def _sample(self, turn: int) -> tuple[Tiles, np.ndarray]:
         """Tiles in units of about the error that denoising leaves, as in the starting weights' training."""

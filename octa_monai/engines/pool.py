@@ -1,17 +1,21 @@
 """A bounded sample of the user's volumes to train on, so that memory does not grow with their size."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from dataclasses import replace
 
 import numpy as np
 import torch
 from torch import Tensor
 
 from octa_monai.denoising.noise import local_mean
+from octa_monai.engines.batches import Batch, FixedBatches, SeededBatches
 from octa_monai.engines.scans import Scan
 from octa_monai.engines.tiles import Tiles
 
 _CENTRES, _SIDE, _STRIDE = 16, 128, 64
-_HELD_OUT_EVERY = 8
+_HELD_OUT_EVERY, _FIRST_HELD_OUT = 8, 5
+_MOST_SLABS = 16  # read for one sample, if the pool cannot hold them all
+_TRAINING, _HELD_OUT = 1, 2  # the role of a B-scan as a target; 0 is none
 
 
 class TilePool:
@@ -58,22 +62,21 @@ class TilePool:
     def sample(self, turn: int) -> tuple[Tiles, np.ndarray]:
         """Tiles whose centres are the training targets, and the centres held out. Each turn gives others."""
         rng = np.random.default_rng([self.seed, turn, 2])
-        most = len(self.slabs) if self.holds_everything() else max(1, min(16, self.capacity))
+        most = len(self.slabs) if self.holds_everything() else min(_MOST_SLABS, self.capacity)
         slabs = [self.slabs[index] for index in np.sort(rng.permutation(len(self.slabs))[:most])]
         share = self.capacity if self.holds_everything() else self.capacity // len(slabs)
         chosen = [(scan, start, self._choose(rng, scan, start, share)) for scan, start in slabs]
-        noisy = torch.zeros(sum(len(corners) for *_, corners in chosen), self.length, self.height, self.width)
+        counts = [len(corners) for *_, corners in chosen]
+        noisy = torch.zeros(sum(counts), self.length, self.height, self.width)
         usable, roles, noise = [], [], []
-        for (scan, start, corners), block in zip(
-            chosen, noisy.split([len(c[2]) for c in chosen]), strict=True
-        ):
+        for (scan, start, corners), block in zip(chosen, noisy.split(counts), strict=True):
             shown, role = self._fill(block, scan, start, corners)
             usable += [shown] * len(corners)
             roles += [role] * len(corners)
             noise += [scan.noise] * len(corners)
-        training, held_out = np.argwhere(np.array(roles) == 1), np.argwhere(np.array(roles) == 2)
+        training, held_out = (np.argwhere(np.equal(roles, role)) for role in (_TRAINING, _HELD_OUT))
         if not (len(training) and len(held_out)):  # too few B-scans to set any apart
-            training = held_out = np.argwhere(np.array(roles) > 0)
+            training = held_out = np.argwhere(roles)
         tiles = Tiles(noisy, noisy, torch.from_numpy(np.array(usable)), torch.stack(noise), training)
         return tiles.to(self.device), held_out
 
@@ -86,7 +89,8 @@ class TilePool:
         corners = self._corners(scan)
         weights = np.ones(len(corners))
         if self.favour_signal:
-            smooth = local_mean(scan.read(start + int(scan.flagged[start:].argmin())), 5)
+            first_sound = start + int(scan.flagged[start:].argmin())
+            smooth = local_mean(scan.read(first_sound), 5)
             weights = np.array(
                 [float(self._crop(smooth, corner).std(correction=0)) + 1e-9 for corner in corners]
             )
@@ -98,7 +102,7 @@ class TilePool:
     def _fill(
         self, block: Tensor, scan: Scan, start: int, corners: np.ndarray
     ) -> tuple[np.ndarray, np.ndarray]:
-        """Read a slab into `block`. Gives the B-scans to show, and roles: 1 a target, 2 held out."""
+        """Read a slab into `block`. Gives the B-scans to show, and the role of each."""
         shown, role = np.zeros(self.length, bool), np.zeros(self.length, int)
         first, middle = start - self.window // 2, min(start + _CENTRES // 2, len(scan) - 1)
         for index in range(max(first, 0), min(first + self.length, len(scan))):
@@ -107,5 +111,30 @@ class TilePool:
                 block[:, index - first] = torch.stack([self._crop(bscan, corner) for corner in corners])
                 shown[index - first] = True
             if start <= index < start + _CENTRES and not scan.flagged[index]:
-                role[index - first] = 2 if index % _HELD_OUT_EVERY == min(5, len(scan) - 2) else 1
+                held_out = index % _HELD_OUT_EVERY == min(_FIRST_HELD_OUT, len(scan) - 2)
+                role[index - first] = _HELD_OUT if held_out else _TRAINING
         return shown, role
+
+
+class PoolBatches(SeededBatches):
+    """Batches cut from one sample of a pool at a time."""
+
+    def __init__(self, pool: TilePool, *, steps: int, seed: int) -> None:
+        super().__init__(steps=steps, seed=seed)
+        self.pool, self.turn = pool, 0
+        self.tiles, self.spare_centres = self._sample(0)
+
+    def _sample(self, turn: int) -> tuple[Tiles, np.ndarray]:
+        return self.pool.sample(turn)
+
+    def _renew(self, turn: int) -> None:
+        if turn != self.turn and not self.pool.holds_everything():
+            del self.tiles  # or two samples would be in memory at once
+            self.turn, (self.tiles, self.spare_centres) = turn, self._sample(turn)
+
+    def _validation(
+        self, cut: Callable[[np.random.Generator, Tiles, int], Batch], *, size: int, count: int
+    ) -> FixedBatches:
+        """`count` batches of `size` windows, whose targets are never trained on."""
+        tiles, rng = replace(self.tiles, centres=self.spare_centres), np.random.default_rng([self.seed, 3])
+        return FixedBatches([cut(rng, tiles, size) for _ in range(count)])
