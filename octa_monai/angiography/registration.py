@@ -52,7 +52,8 @@ def register(frames: np.ndarray) -> Registered:
             match = Speckle(guide).match(speckles[index])
         moved, shift = _align(frames[index], guide, match.shift)
         # What moved out of view is taken from an earlier repeat: padding would show as flow.
-        aligned.append(np.where(_in_view(moved.shape, shift), moved, aligned[-2:][0]))
+        earlier = aligned[-2] if len(aligned) > 1 else reference
+        aligned.append(np.where(_in_view(moved.shape, shift), moved, earlier))
         shifts.append(shift)
     left_out = sorted(set(range(len(frames))) - set(sound))
     return Registered(np.stack(aligned), np.array(shifts), left_out, correlation)

@@ -157,8 +157,8 @@ class _Job:
         )
 
     def _fit(self, scan: Scan, result: Path) -> Model:
-        options = {"preset": self.choice.preset, "device": self.device, "progress": self.progress}
-        fit = partial(train_soad, scan, overwrite=True, **options | self.choice.fitting)
+        options: dict[str, Any] = {"preset": self.choice.preset, **self.choice.fitting}
+        fit = partial(train_soad, scan, device=self.device, progress=self.progress, overwrite=True, **options)
         return self.choice.fit_once(result, fit, data=scan.describe())
 
     def _average(self, scan: Scan, path: Path | None) -> DenoisedVolume:

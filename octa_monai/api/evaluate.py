@@ -59,29 +59,26 @@ def evaluate(
     volumes = {"input": volume} if raw is None else {"raw": raw, "input": volume}
     if output is not None:
         _check_output(Path(output), overwrite, [*volumes.values(), reference, rois, mask, motion])
-    guide, names = next(iter(volumes.values())), [each.name for each in reversed(volumes.values())]
+    guide, names = volumes.get("raw", volume), [each.name for each in reversed(volumes.values())]
     drawn = None if rois is None else read_boxes(rois, guide, names=names)
     truth = None if mask is None else truth_mask(mask, volume, names)
     flagged = _flagged(volume, guide, motion, drawn)
-    bscans = flagged if len(volume) > 1 else []
+    moved = flagged if len(volume) > 1 else []  # the flags of a lone image are rows, not B-scans
     result: dict[str, Any] = {"command": "evaluate", "input": volume.name, "flagged": flagged}
     scores: dict[str, dict[str, Scores]] = {name: {} for name in volumes}
     if reference is not None:
         result["data_range"] = peak = data_range or reference_range(reference)
+        groups = _groups(len(volume), moved)
         for name, each in volumes.items():
-            _merge(
-                scores[name], reference_scores(each, reference, _groups(len(volume), bscans), data_range=peak)
-            )
+            _merge(scores[name], reference_scores(each, reference, groups, data_range=peak))
     # Given a mask, a lone image is en-face, and has no B-scan to put boxes on.
     if drawn or len(volume) > 1 or truth is None:
-        boxes = drawn.boxes if drawn else automatic_boxes(guide, sample_bscans(len(guide), bscans), bscans)
+        boxes = drawn.boxes if drawn else automatic_boxes(guide, sample_bscans(len(guide), moved), moved)
         result["boxes"] = Path(rois).name if rois else "automatic"
         result["boxes_from"] = None if rois else "input" if raw is None else "raw"
+        undefined = {"all": {"cnr": math.nan, "msr": math.nan}}
         for name, each in volumes.items():
-            _merge(
-                scores[name],
-                box_scores_by_group(each, boxes, bscans) or {"all": {"cnr": math.nan, "msr": math.nan}},
-            )
+            _merge(scores[name], box_scores_by_group(each, boxes, moved) or undefined)
     if truth is not None:
         overlaps, settings = mask_scores(volumes, truth, _groups(len(truth), flagged), small_diameter, model)
         result |= settings

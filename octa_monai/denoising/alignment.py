@@ -27,7 +27,6 @@ class Matcher:
     """Cross-correlates B-scans of one size on the scale of small vessels, between speckle and layers."""
 
     def __init__(self, shape: tuple[int, int]) -> None:
-        self.shape = shape
         depthwise, across = torch.fft.fftfreq(shape[0]), torch.fft.rfftfreq(shape[1])
         # The band holds nothing above a quarter of the sampling rate, so those terms are dropped.
         self.rows, self.columns = depthwise.abs() <= 0.25, int((across <= 0.25).sum())
@@ -35,10 +34,11 @@ class Matcher:
         radius = 2 * torch.pi**2 * (frequencies[0][:, None] ** 2 + frequencies[1] ** 2)
         self.band = torch.exp(-radius * 1.2**2) - torch.exp(-radius * 5**2)
         self.band[:, 0] *= 0.5**0.5  # the other columns stand for their mirror images too
-        self.lags = [torch.arange(-(reach := min(LARGEST_JUMP, size // 4)), reach + 1) for size in shape]
+        # An inverse Fourier transform to the lags within reach alone.
+        reaches = (min(LARGEST_JUMP, size // 4) for size in shape)
         self.waves = [
-            torch.exp(2j * torch.pi * lags[:, None] * f)
-            for lags, f in zip(self.lags, frequencies, strict=True)
+            torch.exp(2j * torch.pi * torch.arange(-reach, reach + 1)[:, None] * frequency)
+            for reach, frequency in zip(reaches, frequencies, strict=True)
         ]
         self.without_layers = 1 - torch.exp(-2 * (torch.pi * 6 * frequencies[1]) ** 2)
         self.taper = _taper(shape[0])[:, None] * _taper(shape[1])

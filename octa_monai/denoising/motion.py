@@ -82,6 +82,7 @@ def _baseline(levels: np.ndarray, sound: np.ndarray, window: int) -> np.ndarray:
 
 def _spread(levels: np.ndarray, change: np.ndarray, sound: np.ndarray) -> np.ndarray:
     """A robust standard deviation. A median often equals one of its rows, so steps between rows count too."""
+    # The divisors are what these quantiles come to for Gaussian noise of spread 1.
     steps = np.quantile(np.abs(np.diff(levels[sound], axis=0)), 0.3, axis=0) / 0.545
     return np.maximum(np.quantile(np.abs(change[sound]), 0.5, axis=0) / 0.6745, steps)
 
@@ -100,10 +101,9 @@ def _motion_runs(levels: np.ndarray, baseline: np.ndarray, limits: np.ndarray) -
 
 
 def _is_motion(levels: np.ndarray, run: slice, sign: int, *, part: bool, limit: float) -> bool:
-    inner = [
-        row for row, side in ((run.start, run.start - 1), (run.stop - 1, run.stop)) if 0 <= side < len(levels)
-    ]
-    outer = [side for side in (run.start - 1, run.stop) if 0 <= side < len(levels)]
+    ends = ((run.start, run.start - 1), (run.stop - 1, run.stop))
+    inner = [row for row, beside in ends if 0 <= beside < len(levels)]
+    outer = [beside for _, beside in ends if 0 <= beside < len(levels)]
     length = run.stop - run.start
     if not outer:
         return False

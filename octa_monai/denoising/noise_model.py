@@ -10,6 +10,7 @@ from octa_monai.denoising.noise import LAGS, noise_signature
 from octa_monai.simulation.fields import correlated_noise
 
 _LEVELS, _QUANTILES, _FEWEST = 24, 256, 512
+_ADJACENT = slice(0, 3 * len(LAGS), len(LAGS))  # of a signature: the correlation at lag 1 along each axis
 
 
 @dataclass(frozen=True)
@@ -53,11 +54,11 @@ def fit_noise(
     `signature` under this noise.
     """
     levels, table = _distributions(*(values.flatten().numpy() for values in (noisy, *blind)))
-    wanted, (scene, usable) = signature[: 3 * len(LAGS) : len(LAGS)].numpy(), clean
+    wanted, (scene, usable) = signature[_ADJACENT].numpy(), clean
     likeness = wanted.clip(0, 0.97)
     for _ in range(4):
         model = NoiseModel(levels, table, _grain(likeness))
-        shown = noise_signature(model.corrupt(rng, scene), usable)[: 3 * len(LAGS) : len(LAGS)].numpy()
+        shown = noise_signature(model.corrupt(rng, scene), usable)[_ADJACENT].numpy()
         likeness = (likeness + wanted - shown).clip(0, 0.97)
     return NoiseModel(levels, table, _grain(likeness))
 
@@ -78,9 +79,8 @@ def _distributions(noisy: np.ndarray, blind: np.ndarray, error: np.ndarray) -> t
             edges.append(edge)
     rows = []
     for values, misses in zip(np.split(noisy, edges[1:]), np.split(error[order], edges[1:]), strict=True):
-        fine = np.sort(values)[
-            ((np.arange(16 * _QUANTILES) + 0.5) * len(values) / (16 * _QUANTILES)).astype(int)
-        ]
+        ranks = (np.arange(16 * _QUANTILES) + 0.5) * len(values) / (16 * _QUANTILES)
+        fine = np.sort(values)[ranks.astype(int)]
         # Part of the spread is the estimate's own miss. A power narrows it and leaves zeros at zero.
         share = np.sqrt(np.clip(1 - np.mean(misses**2) / (values.var() + 1e-12), 0.4, 1))
         row = fine.reshape(_QUANTILES, -1).mean(1) ** share

@@ -47,7 +47,7 @@ class DenoisedVolume:
                 uncertainty_path, like=scan.volume, dtype="float32", overwrite=overwrite
             )
         self.repair_only = repair_only
-        self.moves = -jitter(scan.positions) * aligned
+        self.moves = -jitter(scan.positions) if aligned else np.zeros_like(scan.positions)
         self.record: dict[str, Any] = {"command": "denoise", "model": model.describe(), **_findings(scan)}
 
     @contextmanager
@@ -65,8 +65,8 @@ class DenoisedVolume:
 
     def put(self, index: int, prediction: np.ndarray) -> None:
         self._copy_until(index)
-        intensity, stored = self.scan.intensity, None if self.scan.flagged[index] else self.scan.stored(index)
-        estimate = np.maximum(prediction[0], 0)
+        stored = None if self.scan.flagged[index] else self.scan.stored(index)
+        intensity, estimate = self.scan.intensity, np.maximum(prediction[0], 0)
         if stored is not None:
             self.level.add(estimate, np.maximum(intensity.normalise(stored), 0))
         if stored is None or not self.repair_only:

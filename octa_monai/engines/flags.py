@@ -44,16 +44,14 @@ class Flags:
 
 def _marks(bscans: BScans, count: int) -> np.ndarray:
     marked = np.zeros(count, bool)
-    words = (
-        re.findall(r"[^\s,;]+", str(bscans))
-        if isinstance(bscans, str | int | np.integer)
-        else map(str, bscans)
-    )
-    for word in words:
+    if isinstance(bscans, str | int | np.integer):
+        bscans = re.findall(r"[^\s,;]+", str(bscans))
+    for word in map(str, bscans):
         found = re.fullmatch(r"(\d{1,9})(?:-(\d{1,9}))?", word)
-        if not found or not int(found[1]) <= int(found[2] or found[1]) < count:
+        span = range(int(found[1]), int(found[2] or found[1]) + 1) if found else None
+        if not span or span.stop > count:
             raise OctaError(
                 f"{word!r} is not a B-scan or a range of them, such as 3-5, within 0 to {count - 1}"
             )
-        marked[int(found[1]) : int(found[2] or found[1]) + 1] = True
+        marked[span] = True
     return marked

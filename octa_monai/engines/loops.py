@@ -10,6 +10,7 @@ from ignite.engine import Engine, Events
 from ignite.metrics import Loss
 from monai.engines import SupervisedEvaluator, SupervisedTrainer
 from torch import Tensor
+from torch.nn.parallel import DistributedDataParallel
 
 from octa_monai.engines.batches import Batch, SeededBatches
 from octa_monai.engines.counts import check_counts
@@ -77,7 +78,9 @@ class Trainer(SupervisedTrainer, _Raising):
         for start in range(0, size, step):
             part = {key: value[start : start + step].to(self.state.device) for key, value in batch.items()}
             first, *rest = (part[key] for key in self.inputs)
-            with nullcontext() if start + step >= size else getattr(self.network, "no_sync", nullcontext)():
+            # Ranks exchange their gradients only in the last pass.
+            waits = start + step < size and isinstance(self.network, DistributedDataParallel)
+            with self.network.no_sync() if waits else nullcontext():  # type: ignore[operator]
                 prediction = self.inferer(first, self.network, *rest)
                 loss = self.loss_function(prediction, *(part[key] for key in self.targets)).mean()
                 loss = loss * (len(first) / size)
@@ -123,9 +126,8 @@ class Evaluator(SupervisedEvaluator, _Raising):
             try:
                 if not self.one_by_one:
                     return self._forward(inputs)
-                return torch.cat(
-                    [self._forward(one) for one in zip(*(x.split(1) for x in inputs), strict=True)]
-                )
+                samples = zip(*(value.split(1) for value in inputs), strict=True)
+                return torch.cat([self._forward(sample) for sample in samples])
             except RuntimeError as error:
                 if not _out_of_memory(error):
                     raise

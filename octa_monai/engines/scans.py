@@ -41,6 +41,10 @@ class Scan:
     def __len__(self) -> int:
         return len(self.volume)
 
+    def shows(self, index: int, *, beside: int) -> bool:
+        """Whether the network may see B-scan `index` in the window around another."""
+        return 0 <= index < len(self) and not self.hidden[index] and self.parts[index] == self.parts[beside]
+
     def stored(self, index: int) -> np.ndarray:
         return self.volume.read_float(index, index + 1)[0]
 

@@ -38,9 +38,8 @@ class SimulatedRepeatBatches(SeededBatches):
         top, left = (rng.integers(size - self.patch + 1) for size in _SPECIMEN[1:])
         section = specimen[:, rng.integers(_SPECIMEN[0]), top : top + self.patch, left : left + self.patch]
         # Some scanners store the deepest row first.
-        flow, power, large = section[:, :: rng.choice([1, -1], p=[0.9, 0.1]), :: rng.choice([1, -1])].astype(
-            "f4"
-        )
+        down, across = rng.choice([1, -1], p=[0.9, 0.1]), rng.choice([1, -1])
+        flow, power, large = section[:, ::down, ::across].astype(np.float32)
         scanner = random_repeat_scanner(rng)
         if rng.random() < _MOVING_SHARE:
             scanner = replace(scanner, motion=rng.uniform(0.05, 0.7))

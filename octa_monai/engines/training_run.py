@@ -39,12 +39,8 @@ class BestWeights:
         patience: int | None = None,
         judge_start: bool = False,
     ) -> None:
-        self.validator, self.network, self.patience, self.judge_start = (
-            validator,
-            network,
-            patience,
-            judge_start,
-        )
+        self.validator, self.network = validator, network
+        self.patience, self.judge_start = patience, judge_start
         self.sign = -1 if higher_is_better else 1
         self.best: dict[str, Any] = {"score": self.sign * math.inf, "epoch": 0, "weights": None}
 
@@ -136,10 +132,9 @@ class ModelFolder:
             return
         saved = {name: part.state_dict() for name, part in self.state.items()}
         saved |= {"format": 1, "settings": repr(self.settings), "random": torch.get_rng_state()}
+        saved |= {"epoch": engine.state.epoch, "iteration": engine.state.iteration}
         with atomic_path(self.checkpoint) as temporary:
-            write_tensors(
-                temporary, saved | {"epoch": engine.state.epoch, "iteration": engine.state.iteration}
-            )
+            write_tensors(temporary, saved)
 
     def _finish(self, engine: Trainer) -> None:
         state = engine.state

@@ -54,11 +54,7 @@ class WindowStream:
             for slot, index in enumerate(range(centre - self.window // 2, centre + self.window // 2 + 1)):
                 if index == centre:
                     raw[row] = read(index)
-                if (
-                    0 <= index < len(scan)
-                    and not scan.hidden[index]
-                    and scan.parts[index] == scan.parts[centre]
-                ):
+                if scan.shows(index, beside=centre):
                     image[row, slot] = shifted(read(index), scan.positions[centre] - scan.positions[index])
                     visible[row, slot] = 1
                 else:

@@ -46,9 +46,8 @@ def box_map(boxes: Iterable[Box], shape: tuple[int, ...]) -> np.ndarray:
         if layer is None:
             layers.append(layer := np.zeros(shape, np.int32))
         label += box.kind == "roi"
-        layer[box.window][... if box.inside is None else box.inside] = (
-            label if box.kind == "roi" else BACKGROUND
-        )
+        pixels = ... if box.inside is None else box.inside
+        layer[box.window][pixels] = label if box.kind == "roi" else BACKGROUND
     return np.stack(layers)
 
 

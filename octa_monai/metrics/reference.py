@@ -26,12 +26,8 @@ def reference_scores(
     volume: Volume, reference: Volume, groups: Mapping[str, np.ndarray], *, data_range: float
 ) -> dict[str, Scores]:
     """For each group of B-scans: PSNR of its pooled error, and the mean SSIM and CNR of its B-scans."""
-    table = np.array(
-        [
-            _score(read_bscan(volume, index), read_bscan(reference, index), data_range)
-            for index in range(len(volume))
-        ]
-    )
+    pairs = ((read_bscan(volume, index), read_bscan(reference, index)) for index in range(len(volume)))
+    table = np.array([_score(image, truth, data_range) for image, truth in pairs])
     return {name: _summarise(table[members]) for name, members in groups.items()}
 
 

@@ -55,18 +55,15 @@ class FastICENet(nn.Module):
     def forward(self, frames: Tensor) -> Tensor:
         frames = without_hot_pixels(frames)
         statistics, smooth = repeat_statistics(frames)
-        inverse = 2 / torch.ones_like(frames[:, :, 0, 0]).sum(dim=1, keepdim=True)
+        inverse = 2 / torch.ones_like(frames[:, :, 0, 0]).sum(dim=1, keepdim=True)  # 2 / repeats
         maps = self.unet(statistics, torch.cat([inverse, inverse.square()], dim=1))
         flow = smooth + maps[:, :1]
         # Amplitude changes less on a dark speckle than on a bright one. That is a product, pixel by pixel,
         # which convolutions learn poorly, so they only say how strongly it applies.
-        brightness = frames.mean(dim=1, keepdim=True) / torch.maximum(flow, 0.3 * smooth).detach().clamp(
-            min=1e-20
-        )
-        dark, bright = (
-            torch.exp(-(brightness / 2).clamp(max=8).square()) - 0.3,
-            torch.tanh(brightness / 4) - 0.6,
-        )
+        unit = torch.maximum(flow, 0.3 * smooth).detach().clamp(min=1e-20)
+        brightness = frames.mean(dim=1, keepdim=True) / unit
+        dark = torch.exp(-(brightness / 2).clamp(max=8).square()) - 0.3
+        bright = torch.tanh(brightness / 4) - 0.6
         flow = flow + maps[:, 1:2] * dark + maps[:, 2:] * bright
         if self.enhance is not None:
             level = smooth.mean(dim=[1, 2, 3], keepdim=True)

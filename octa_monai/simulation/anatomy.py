@@ -129,9 +129,8 @@ class _Specimen:
         return texture * profile[self.depth.astype(int).clip(0, len(profile) - 1)]
 
     def transmission(self, large: np.ndarray) -> np.ndarray:
-        tissue = np.maximum(self.depth, 0) / log_uniform(
-            self.rng, *((500, 2000) if self.layered else (90, 600))
-        )
+        attenuation_lengths = (500, 2000) if self.layered else (90, 600)
+        tissue = np.maximum(self.depth, 0) / log_uniform(self.rng, *attenuation_lengths)
         blood = np.cumsum(large, axis=1) * float(self.spacing[1] / log_uniform(self.rng, 50, 600))
         return np.exp(-tissue - blood)
 
