@@ -86,6 +86,8 @@ def reconstruct(
         )
     else:
         _refuse_unused(method, model=model, preset=preset, **fitting | {"seed": None})
+        if noise_floor is not None and not 0 <= noise_floor < np.inf:
+            raise OctaError(f"--noise-floor is {noise_floor}, but must be an amplitude of 0 or more")
         make = partial(_classical, method=method, noise_floor=noise_floor, overwrite=overwrite)
     layout: dict[str, Any] = {"repeats": repeats, "order": order, **reading}
 

@@ -190,6 +190,7 @@ def test_a_study_goes_on_past_a_bad_file_and_skips_what_is_done(octa, frames, tm
         ({"method": "complex-omag"}, "needs complex"),
         ({"method": "omag", "model": "m"}, "--model does not apply"),
         ({"method": "omag", "noise_floor": 3}, "--noise-floor does not apply"),
+        ({"method": "decorrelation", "noise_floor": np.nan}, "--noise-floor is nan"),
         ({"fit": False, "epochs": 3}, "--epochs is for fitting"),
         ({"epochs": 0}, "--epochs is 0"),
         ({"preset": "paper"}, "at least 6 repeats"),
