@@ -22,6 +22,10 @@ from octa_monai.io.models import CARD, read_tensors, save_model, write_tensors
 log = logging.getLogger(__name__)
 
 
+class Diverged(OctaError):
+    """Training left no weights worth keeping."""
+
+
 class BestWeights:
     """Validates after each epoch, and ends the run with the weights that scored best.
 
@@ -68,7 +72,7 @@ class BestWeights:
 
     def _restore(self, engine: Trainer) -> None:
         if self.best["weights"] is None:
-            raise OctaError(
+            raise Diverged(
                 "training diverged: no epoch gave a finite validation score; lower the learning rate"
             )
         self.network.load_state_dict(self.best["weights"])

@@ -1,0 +1,1 @@
+"""A rerun of the experiments of the SOAD and ICENet papers."""
