@@ -14,6 +14,7 @@ from octa_monai.io.corrections import MASKS, find_label
 from octa_monai.io.masks import check_polarity, read_mask
 from octa_monai.metrics.overlap import dice, small_vessel_zone
 from octa_monai.metrics.protocols import Scores
+from octa_monai.vessels.grid import PixelSize
 
 SMALL_UM, SMALL_PIXELS = 20.0, 6.0
 
@@ -38,8 +39,8 @@ def mask_scores(
     diameter = diameter or (SMALL_UM if spacing else SMALL_PIXELS)
     small = small_vessel_zone(truth, diameter=diameter, spacing=spacing or (1, 1))
     scores: dict[str, dict[str, Scores]] = {name: {} for name in views}
-    for name, view in views.items():
-        found, known = _vessels(view, spacing, model), np.isfinite(view.image)
+    for name, found in _vessels(views, spacing, model).items():
+        known = np.isfinite(views[name].image)
         for group, rows in groups.items():
             where = known & rows[:, None]
             scores[name][group] = {
@@ -49,11 +50,18 @@ def mask_scores(
     return scores, {"small_diameter": diameter, "small_diameter_unit": "um" if spacing else "pixels"}
 
 
-def _vessels(view: EnFace, spacing: tuple[float, float] | None, model: PathLike | None) -> np.ndarray:
-    """An image of two values is a mask already."""
-    levels = np.unique(view.image[np.isfinite(view.image)])
-    if len(levels) == 2:
-        return view.image == levels[1]
-    from octa_monai.vessels.segmentation import THRESHOLD, vessel_probability
+def _vessels(
+    views: Mapping[str, EnFace], spacing: PixelSize | None, model: PathLike | None
+) -> dict[str, np.ndarray]:
+    """One model segments all the views, but an image of two values is a mask already."""
+    masks = {}
+    for name, view in views.items():
+        levels = np.unique(view.image[np.isfinite(view.image)])
+        if len(levels) == 2:
+            masks[name] = view.image == levels[1]
+        else:
+            from octa_monai.vessels.segmentation import choose_segmenter, find_vessels
 
-    return vessel_probability(view.image, spacing=spacing, model=Path(model) if model else None) > THRESHOLD
+            model = Path(model or choose_segmenter(view.image, spacing))
+            masks[name] = find_vessels(view.image, spacing=spacing, model=model)
+    return masks

@@ -9,7 +9,7 @@ import torch
 from octa_monai.errors import OctaError, check_choice
 from octa_monai.io import atomic_path, check_output, record_path, write_record
 from octa_monai.io.exports import WRITERS
-from octa_monai.io.models import SHIPPED, load_model
+from octa_monai.io.models import load_model
 from octa_monai.networks.signatures import signature_of
 
 _TOLERANCE = 1e-3
@@ -20,14 +20,12 @@ _SIZES = ((2, 100, 140), (1, 64, 64), (3, 77, 51), (1, 130, 209))
 def export(model: str | Path, output: str | Path, *, overwrite: bool = False) -> Path:
     """Write a model as a `.ts`, `.pt2` or `.onnx` file that runs without this package, at any size.
 
-    `model` is a model folder, the SOAD authors' `ckpt.pth`, or "soad", "icenet" or "vessels" for the
-    shipped weights. The file is compared with the model before it is kept. It holds, as does the
-    record beside it, a description of its inputs, their scaling and their masking.
+    `model` is a model folder, the SOAD authors' `ckpt.pth`, or a shipped model: "soad", "icenet",
+    "retina" or "capillaries". The file is compared with the model before it is kept. It holds, as does
+    the record beside it, a description of its inputs, their scaling and their masking.
     """
     output = Path(output)
     check_choice("the ending of --output", output.suffix.lower(), WRITERS)
-    if str(model) in ("soad", "icenet", "vessels") and not Path(model).exists():
-        model = SHIPPED / model
     for path in (output, record_path(output)):
         check_output(path, overwrite=overwrite, inputs=[model])
     source = load_model(model)

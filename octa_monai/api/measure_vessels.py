@@ -47,7 +47,7 @@ def measure_vessels(
 
     Args:
         output: a folder for `mask.tif`, `image.tif`, `measures.csv` and `report.html`.
-        model: a segmenter's folder; by default the shipped one.
+        model: "capillaries", "retina" or a segmenter's folder; by default each image's look decides.
         mask: a mask to measure instead; for a study, a folder of masks named like the images.
         mode: "max" or "mean", for projecting a volume.
         gap: tissue further than this from every vessel is non-perfused; um, or pixels without a spacing.
@@ -130,8 +130,10 @@ class _Analysis:
         if len(levels) == 2 and self.model is None:
             log.info("The image has two values, so the brighter is taken as its vessel mask")
             return image == levels[1], {"mask": "input"}
-        model = {"sha256": self.segmenter.model.sha256, "shipped": self.model is None}
-        return self.segmenter(image, spacing), {"mask": "segmenter", "model": model}
+        mask, model = self.segmenter(image, spacing)
+        if self.model is None:
+            log.info("Segmented with --model %s, going by the look of the image", model["name"])
+        return mask, {"mask": "segmenter", "model": model}
 
 
 def _own_mask(volume: Volume, mask: Any) -> Any:
@@ -154,12 +156,17 @@ def _study(
             log.info("[%d/%d] %s", number, len(entries), name)
             result = analysis.run(name, open_volume(entry, **analysis.reading), masks.get(name))
             rows.append(result.row())
-            summaries.append((name, result.record["mask"], dict(result.measures.rows())))
+            summaries.append((name, result.model or result.record["mask"], dict(result.measures.rows())))
             if target is not None:
                 _write(target / name, result)
+        unlike = len({row["model"] for row in rows} - {None}) > 1
+        if unlike:
+            log.warning(
+                "The images got different models, whose numbers do not compare; give one with --model"
+            )
         if target is not None:
             write_table(target / "measures.csv", rows)
-            write_study_report(target / "report.html", summaries)
+            write_study_report(target / "report.html", summaries, unlike=unlike)
     return rows
 
 

@@ -18,11 +18,18 @@ from octa_monai.errors import OctaError
 from octa_monai.io import check_output, open_volume
 from octa_monai.io.atomic import PathLike
 from octa_monai.io.masks import check_polarity, read_mask
-from octa_monai.io.models import CARD, SHIPPED
+from octa_monai.io.models import CARD
 from octa_monai.io.names import visible
 from octa_monai.io.study import LABEL_APP, find_masks, mask_folder, study_entries, subfolder
+from octa_monai.metrics.overlap import dice
 from octa_monai.vessels.grid import fill_from_nearest, stretch_to
-from octa_monai.vessels.segmentation import load_segmenter, network_shape
+from octa_monai.vessels.segmentation import (
+    CAPILLARIES,
+    RETINA,
+    find_vessels,
+    load_segmenter,
+    network_shape,
+)
 
 log = logging.getLogger(__name__)
 HELD_OUT = 5  # one part in this many
@@ -50,13 +57,12 @@ def train_vessels(
     Args:
         data: (image, mask) arrays, or a folder: `images/` and `masks/`, `x.tif` beside `x_mask.tif`, a
             MONAI Label study, or folders of those kinds named `train*` and `val*`.
-        start: the model to improve; by default the shipped one.
+        start: the model to improve; by default the shipped one that is nearer to the masks.
         masks: a folder of masks kept elsewhere, such as a corrected output of `octa vessels`.
-        from_scratch: use random weights and the shipped model's long recipe of two stages instead.
+        from_scratch: use random weights and the long recipe of the shipped model "retina" instead.
     """
     if from_scratch and start is not None:
         raise OctaError("give --start or --from-scratch, not both")
-    start = None if from_scratch else start or SHIPPED / "vessels"
     # The model folder's handler refuses to replace a model, and resumes from a checkpoint.
     first = Path(output, "first_stage")
     begun = Path(output, "checkpoint.pt").exists() or (first.exists() and not Path(output, CARD).exists())
@@ -78,8 +84,17 @@ def train_vessels(
             _fit(["train", "from_scratch"], first, None, **settings)
         _fit(["train", "from_scratch", "refine"], Path(output), first, **settings)
     else:
-        _fit(["train"], Path(output), start, **settings)
+        _fit(["train"], Path(output), start or _nearer_start(groups), **settings)
     return Path(output)
+
+
+def _nearer_start(groups: list[list[Pair]]) -> Path:
+    sample = [pair for group in groups for pair in [pair for pair in group if pair[1].any()][:4]]
+
+    def agreement(model: Path) -> float:
+        return sum(dice(find_vessels(image, model=model), mask) for image, mask in sample)
+
+    return max(CAPILLARIES, RETINA, key=agreement)
 
 
 def _fit(configs: list[str], output: Path, start: PathLike | None, **settings: Any) -> None:
@@ -96,7 +111,7 @@ def _load(
 ) -> tuple[list[list[Pair]], list[Pair]]:
     """The groups of training pairs, and the validation pairs if the data name any."""
     if isinstance(data, Sequence) and not isinstance(data, str):
-        return [[_pair(image, mask, reading) for image, mask in data]], []
+        return [[training_pair(image, mask, **reading) for image, mask in data]], []
     folder = Path(data)
     if not folder.is_dir():
         raise OctaError(f"{folder} is not a folder of images with masks")
@@ -124,10 +139,10 @@ def _pairs(folder: Path, masks: PathLike | None, reading: dict[str, Any]) -> lis
             "or name their folder with --masks"
         )
     log.info("%s: %d of %d images have a mask", folder, len(found), len(entries))
-    return [_pair(entries[name], mask, reading) for name, mask in found.items()]
+    return [training_pair(entries[name], mask, **reading) for name, mask in found.items()]
 
 
-def _pair(source: Any, given: Any, reading: dict[str, Any]) -> Pair:
+def training_pair(source: Any, given: Any, **reading: Any) -> Pair:
     """An image and its mask as the network will meet them: on square pixels, without rows that are lost."""
     volume = open_volume(source, **reading)
     view = make_en_face(volume)

@@ -10,7 +10,7 @@ def add_arguments(parser: ArgumentParser) -> None:
     parser.add_argument(
         "model",
         metavar="MODEL",
-        help="a model folder, a ckpt.pth, or soad, icenet or vessels for the shipped ones",
+        help="a model folder, a ckpt.pth, or a shipped model: soad, icenet, retina or capillaries",
     )
     add_output(parser, help="a .ts, .pt2 or .onnx file")
 

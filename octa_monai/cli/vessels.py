@@ -13,7 +13,12 @@ def add_arguments(parser: ArgumentParser) -> None:
         "source", type=Path, metavar="INPUT", help="an en-face image, a volume, or a folder of them"
     )
     add_output(parser, help="the folder for mask.tif, measures.csv and report.html")
-    parser.add_argument("--model", type=Path, metavar="DIR", help="a segmenter from `octa train vessels`")
+    parser.add_argument(
+        "--model",
+        type=Path,
+        help="capillaries (every vessel), retina (its arterioles and venules), or a folder from "
+        "`octa train vessels`; by default one of the first two is chosen by the look of each image",
+    )
     parser.add_argument("--mask", type=Path, help="measure this mask instead; for a study, a folder of masks")
     parser.add_argument("--mode", choices=["max", "mean"], help="how a volume is projected (default max)")
     parser.add_argument(

@@ -9,7 +9,15 @@ from scipy import ndimage
 
 from octa_monai.engines.batches import Batch, SeededBatches
 from octa_monai.errors import OctaError
-from octa_monai.simulation.en_face import add_deep_glow, simulate_en_face, simulate_noise, simulate_tubes
+from octa_monai.simulation.en_face import (
+    add_deep_glow,
+    add_dropouts,
+    simulate_en_face,
+    simulate_faint_bed,
+    simulate_noise,
+    simulate_texture,
+    simulate_tubes,
+)
 from octa_monai.vessels.grid import fill_from_nearest
 from octa_monai.vessels.intensity import normalise
 
@@ -20,10 +28,20 @@ def _prepared(image: np.ndarray, mask: np.ndarray) -> Pair:
     return fill_from_nearest(normalise(image)), (mask != 0).astype(np.uint8)
 
 
+def _empty(image: np.ndarray) -> np.ndarray:
+    return np.stack([normalise(image), np.zeros(image.shape, np.float32)])
+
+
 def whole_images(pairs: Sequence[Pair]) -> list[Batch]:
     """A validation set: each image and its mask as a batch of one."""
     tensors = ([torch.from_numpy(plane)[None, None] for plane in _prepared(*pair)] for pair in pairs)
     return [{"image": image, "label": label} for image, label in tensors]
+
+
+def unseen_phantoms(count: int) -> list[Pair]:
+    """Simulated images of both kinds, from seeds that training never draws."""
+    kinds = (simulate_en_face, simulate_faint_bed)
+    return [kinds[number % 2](np.random.default_rng([number, 1])) for number in range(count)]
 
 
 class VesselBatches(SeededBatches):
@@ -31,8 +49,12 @@ class VesselBatches(SeededBatches):
 
     Args:
         simulated: crops in a batch that come from the simulator's first `phantoms` images.
+        faint: how many of those images, counted from the last, have a dense and faint capillary bed.
         plain: crops of pure noise or of straight tubes, which otherwise pass for the inside of a wide
             vessel and for motion stripes.
+        textured: crops of denoised tissue without vessels, which otherwise passes for a faint bed.
+        textures: how many are summed in each such crop.
+        dropouts: the share of the simulated crops, of any kind, that have dark B-scans.
         zoomed: labelled crops in a batch that are resampled to another pixel size.
         veiled: labelled crops in a batch that get a deep layer's glow.
         mirrored_steps: crops are mirrored up to this step. Later steps learn the scanner's and the
@@ -48,19 +70,25 @@ class VesselBatches(SeededBatches):
         crop: int,
         simulated: int,
         phantoms: int,
+        faint: int = 0,
         plain: int,
+        textured: int = 0,
+        textures: int = 1,
+        dropouts: float = 0,
         zoomed: int,
         veiled: int,
         mirrored_steps: float,
         seed: int = 0,
     ) -> None:
         super().__init__(steps=steps, seed=seed)
-        if batch_size <= simulated + plain:
-            raise OctaError(f"--batch-size is {batch_size}, but must be at least {simulated + plain + 1}")
+        least = simulated + plain + textured + bool(groups)
+        if batch_size < least:
+            raise OctaError(f"--batch-size is {batch_size}, but must be at least {least}")
         self.groups = [[_prepared(*pair) for pair in group] for group in groups]
         self.batch_size, self.crop, self.mirrored_steps = batch_size, crop, mirrored_steps
         self.simulated, self.phantoms, self.plain = simulated, phantoms, plain
-        self.zoomed, self.veiled = zoomed, veiled
+        self.zoomed, self.veiled, self.faint, self.textured = zoomed, veiled, faint, textured
+        self.textures, self.dropouts = textures, dropouts
         self._drawn: dict[int, Pair] = {}
 
     def draw(self, rng: Generator) -> Batch:
@@ -68,11 +96,19 @@ class VesselBatches(SeededBatches):
         for _ in range(self.simulated):
             crops.append(self._crop(rng, self._phantom(rng), zoom=rng.random() < 0.3, mirror=True))
         crops += [self._plain(rng) for _ in range(self.plain)]
-        for index in range(self.batch_size - len(crops)):
+        for _ in range(self.textured):
+            crops.append(
+                _empty(np.sum([simulate_texture(rng, size=self.crop) for _ in range(self.textures)], 0))
+            )
+        for crop in crops if self.dropouts else []:
+            if rng.random() < self.dropouts:
+                crop[0] = add_dropouts(rng, crop[0], floor=rng.uniform(0, 0.4 if crop[1].any() else 0.95))
+        drawn = len(crops)
+        for index in range(self.batch_size - drawn):
             group = self.groups[rng.integers(len(self.groups))]
             pair, zoom = group[rng.integers(len(group))], index < self.zoomed
             crops.append(self._crop(rng, pair, zoom=zoom, mirror=zoom or self.step < self.mirrored_steps))
-        for crop in crops[self.simulated + self.plain + self.zoomed :][: self.veiled]:
+        for crop in crops[drawn + self.zoomed :][: self.veiled]:
             crop[0] = add_deep_glow(rng, crop[0])
         image, label = torch.from_numpy(np.stack(crops, axis=1)[:, :, None])
         return {"image": image, "label": label}
@@ -80,13 +116,13 @@ class VesselBatches(SeededBatches):
     def _plain(self, rng: Generator) -> np.ndarray:
         if rng.random() < 0.5:
             return np.stack(_prepared(*simulate_tubes(rng, size=self.crop)), dtype=np.float32)
-        noise = normalise(simulate_noise(rng, size=self.crop))
-        return np.stack([noise, np.zeros_like(noise)])
+        return _empty(simulate_noise(rng, size=self.crop))
 
     def _phantom(self, rng: Generator) -> Pair:
         number = int(rng.integers(self.phantoms))
         if number not in self._drawn:
-            image, mask = simulate_en_face(np.random.default_rng(number))
+            simulate = simulate_en_face if number < self.phantoms - self.faint else simulate_faint_bed
+            image, mask = simulate(np.random.default_rng(number))
             # Some scanners store B-scans, and so motion stripes, as columns.
             self._drawn[number] = _prepared(image, mask) if number % 4 else _prepared(image.T, mask.T)
         return self._drawn[number]

@@ -13,7 +13,7 @@ import torch
 from torch import nn
 
 from octa_monai import __version__
-from octa_monai.errors import OctaError
+from octa_monai.errors import OctaError, did_you_mean
 from octa_monai.io import atomic_path
 from octa_monai.networks.registry import ARCHITECTURES
 from octa_monai.networks.soad import SoadNet, from_authors_names
@@ -21,6 +21,7 @@ from octa_monai.networks.soad import SoadNet, from_authors_names
 FORMAT = 1
 WEIGHTS, CARD = "model.pt", "model.json"
 SHIPPED = Path(__file__).parents[1] / "weights"
+SHIPPED_NAMES = ("soad", "icenet", "retina", "capillaries")
 
 
 @dataclass(frozen=True)
@@ -57,7 +58,7 @@ def save_model(folder: str | Path, network: nn.Module, *, task: str, preset: str
 def load_model(
     source: "str | os.PathLike[str] | Model", *, task: str | None = None, preset: str | None = None
 ) -> Model:
-    """Open a model folder, or the SOAD authors' `ckpt.pth`, and check that it is for `task`."""
+    """Open a model folder, a shipped model by name or the SOAD authors' `ckpt.pth`, and check its `task`."""
     model = source if isinstance(source, Model) else _load(Path(str(source)))
     if task is not None and model.card["task"] != task:
         raise OctaError(f"the model is for {model.card['task']}, but one for {task} is needed here")
@@ -96,8 +97,10 @@ def write_tensors(path: Path, content: dict[str, Any]) -> None:
 
 
 def _load(path: Path) -> Model:
+    if str(path) in SHIPPED_NAMES and not (path / CARD).exists():
+        path = SHIPPED / path
     if not path.exists():
-        raise OctaError(f"there is no model at {path}")
+        raise OctaError(f"there is no model at {path}{did_you_mean(str(path), SHIPPED_NAMES)}")
     if path.name in (WEIGHTS, CARD) and path.with_name(CARD).exists():
         path = path.parent
     if path.is_dir():

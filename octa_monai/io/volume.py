@@ -110,6 +110,10 @@ class Volume(Opened):
         """B-scans `start:stop` as float32, with NaN where a value is missing."""
         return as_float(self[start:stop])
 
+    def bscan(self, index: int) -> np.ndarray:
+        """One of them, as `read_float` gives it."""
+        return as_float(self[index])
+
     def restore_axes(self, array: np.ndarray) -> np.ndarray:
         """A (B-scan, depth, A-line) array in the axis order of the source."""
         return rearrange(array, self.order, self.stored.axes)

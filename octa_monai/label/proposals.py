@@ -17,7 +17,7 @@ from octa_monai.io.models import Model
 from octa_monai.label.datastore import StudyDatastore
 from octa_monai.label.training import StudyModel, whole_number
 from octa_monai.metrics.protocols import automatic_boxes, sample_bscans
-from octa_monai.vessels.segmentation import THRESHOLD, vessel_probability
+from octa_monai.vessels.segmentation import choose_segmenter, load_segmenter, to_mask, vessel_probability
 
 Reply = tuple[str, dict[str, Any]]
 
@@ -40,10 +40,10 @@ class VesselProposal(Proposal):
         self.datastore, self.model = datastore, model
 
     def __call__(self, request: Mapping[str, Any]) -> Reply:
-        image, model = self.datastore.open_en_face(request["image"]), self.model.load()
-        probability = _probability(image, model)
+        image = self.datastore.open_en_face(request["image"])
+        probability, model = _segment(image, self.model.load())
         path = self.reply_path(".nii.gz")
-        write_volume(path, (probability > THRESHOLD).astype(np.uint8)[None], like=image, overwrite=True)
+        write_volume(path, to_mask(probability, model).astype(np.uint8)[None], like=image, overwrite=True)
         used = {"sha256": model.sha256, "retrained": self.model.trained}
         return str(path), {"label_names": self.labels, "uncertainty": uncertainty(probability), "model": used}
 
@@ -68,15 +68,16 @@ class BoxProposal(Proposal):
 class LeastCertain(Strategy):
     def __init__(self, model: StudyModel) -> None:
         super().__init__("The uncorrected en-face image on which the segmenter is least certain")
-        self.model, self.scores = model, dict[tuple[str, str], float]()
+        self.model, self.scores = model, dict[tuple[str, str | None], float]()
 
     def __call__(self, request: object, datastore: StudyDatastore) -> dict[str, Any] | None:
         model = self.model.load()
         waiting = [name for name in datastore.get_unlabeled_images() if not datastore.is_volume(name)]
+        version = model.sha256 if model else None
         for name in waiting:
-            if (name, model.sha256) not in self.scores:
-                self.scores[name, model.sha256] = uncertainty(_probability(datastore.open_image(name), model))
-        samples = [{"id": name, "uncertainty": self.scores[name, model.sha256]} for name in waiting]
+            if (name, version) not in self.scores:
+                self.scores[name, version] = uncertainty(_segment(datastore.open_image(name), model)[0])
+        samples = [{"id": name, "uncertainty": self.scores[name, version]} for name in waiting]
         return max(samples, key=lambda sample: sample["uncertainty"], default=None)  # type: ignore[arg-type, return-value]
 
 
@@ -95,6 +96,8 @@ def uncertainty(probability: np.ndarray) -> float:
     return float(np.mean(4 * probability * (1 - probability)))
 
 
-def _probability(image: Volume, model: Model) -> np.ndarray:
+def _segment(image: Volume, model: Model | None) -> tuple[np.ndarray, Model]:
+    """The vessel probabilities, and the model that gave them."""
     view = make_en_face(image)
-    return vessel_probability(view.trusted(), spacing=view.spacing, model=model)
+    model = model or load_segmenter(choose_segmenter(view.trusted(), view.spacing))
+    return vessel_probability(view.trusted(), spacing=view.spacing, model=model), model

@@ -22,11 +22,12 @@ DEFAULTS = {"max_epochs": RECIPE["epochs"], "steps": RECIPE["steps"], "batch_siz
 
 
 class StudyModel:
-    """The segmenter in `folder/model` once there is one; until then `start`, or the shipped one."""
+    """The segmenter in `folder/model` once there is one; until then `start`, or a shipped one."""
 
     def __init__(self, folder: str, *, start: str | None) -> None:
         self.folder, self.start = Path(folder, "model"), start
-        load_segmenter(start)
+        if start:
+            load_segmenter(start)
         if self.trained:
             logging.getLogger(__name__).info("Proposing with the retrained segmenter in %s", self.folder)
 
@@ -34,8 +35,10 @@ class StudyModel:
     def trained(self) -> bool:
         return (self.folder / CARD).exists()
 
-    def load(self) -> Model:
-        return load_segmenter(self.folder if self.trained else self.start)
+    def load(self) -> Model | None:
+        """None leaves the choice of a shipped model to each image."""
+        source = self.folder if self.trained else self.start
+        return load_segmenter(source) if source else None
 
 
 class Retraining(TrainTask):

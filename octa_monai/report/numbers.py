@@ -35,15 +35,16 @@ def vessel_table(survey: Survey) -> dict[str, Any]:
 
 def _vessel_rows(survey: Survey) -> list[Row]:
     from octa_monai.vessels.morphometry import measure
-    from octa_monai.vessels.segmentation import THRESHOLD, load_segmenter, vessel_probability
+    from octa_monai.vessels.segmentation import choose_segmenter, find_vessels
 
-    model, spacing = load_segmenter(), survey.spacing and (survey.spacing[0], survey.spacing[2])
+    spacing = survey.spacing and (survey.spacing[0], survey.spacing[2])
     valid = np.isfinite(survey.raw.maximum) & np.isfinite(survey.processed.maximum)
     valid[survey.unrecovered] = False
+    model = choose_segmenter(np.where(valid, survey.raw.maximum, np.nan), spacing)
 
     def column(projection: np.ndarray) -> list[tuple[str, float]]:
-        probability = vessel_probability(np.where(valid, projection, np.nan), spacing=spacing, model=model)
-        return measure(probability > THRESHOLD, spacing=spacing, valid=valid).rows()
+        mask = find_vessels(np.where(valid, projection, np.nan), spacing=spacing, model=model)
+        return measure(mask, spacing=spacing, valid=valid).rows()
 
     pairs = zip(column(survey.raw.maximum), column(survey.processed.maximum), strict=True)
     return [(label, before, after) for (label, before), (_, after) in pairs]

@@ -63,8 +63,13 @@ def write_vessel_report(path: Path, result: VesselResult) -> None:
     )
 
 
-def write_study_report(path: Path, summaries: list[tuple[str, str, dict[str, float]]]) -> None:
-    """A table of (name, origin of the mask, values by label) that links to each image's own page."""
+def write_study_report(
+    path: Path, summaries: list[tuple[str, str, dict[str, float]]], *, unlike: bool
+) -> None:
+    """A table of (name, origin of the mask, values by label) that links to each image's own page.
+
+    `unlike` says that the masks are from different models.
+    """
     labels = list(dict.fromkeys(label for _, _, values in summaries for label in values))
     links = [quote(name, errors="surrogateescape") for name, _, _ in summaries]
     mixed = len(labels) > len(summaries[0][2])
@@ -74,6 +79,7 @@ def write_study_report(path: Path, summaries: list[tuple[str, str, dict[str, flo
         labels=labels,
         entries=list(zip(links, summaries, strict=True)),
         mixed=mixed,
+        unlike=unlike,
     )
 
 

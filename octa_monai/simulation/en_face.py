@@ -2,7 +2,11 @@
 
 import numpy as np
 from numpy.random import Generator
+from numpy.typing import ArrayLike
 from scipy import ndimage
+from skimage.measure import find_contours
+
+from octa_monai.simulation.fields import log_uniform
 
 # Rows of (row, column, radius, brightness) along centrelines, less than a pixel apart.
 Centrelines = np.ndarray
@@ -14,7 +18,7 @@ def simulate_en_face(rng: Generator, *, size: int = 256) -> tuple[np.ndarray, np
 
     Capillaries are 1.5 to 7 pixels wide and trunks up to 70. One image in twelve holds only noise.
     """
-    capillary = _log_uniform(rng, 0.75, 3.5)
+    capillary = log_uniform(rng, 0.75, 3.5)
     flow, mask = np.zeros((size, size)), np.zeros((size, size), bool)
     if rng.random() > 1 / 12:
         roundness = rng.uniform(0.1, 1)
@@ -23,6 +27,26 @@ def simulate_en_face(rng: Generator, *, size: int = 256) -> tuple[np.ndarray, np
             flow, mask = np.maximum(flow, brightness), mask | inside
         flow = np.maximum(flow, _deep_haze(rng, size, capillary))
     return _acquire(rng, flow, capillary).astype(np.float32), mask
+
+
+def simulate_faint_bed(rng: Generator, *, size: int = 256) -> tuple[np.ndarray, np.ndarray]:
+    """Like `simulate_en_face`, for a deep projection: a dense mesh barely above the noise, with gaps.
+
+    One image in eight is of tissue without vessels.
+    """
+    capillary, roundness = log_uniform(rng, 1.1, 3.5), rng.uniform(0, 0.8)
+    level, spill = log_uniform(rng, 0.08, 0.4), rng.uniform(0.1, 0.5) * capillary
+    flow, mask = np.zeros((size, size)), np.zeros((size, size), bool)
+    if rng.random() > 1 / 8:
+        bed = (_mesh(rng, size, capillary, level), _patches(rng, size, chance=0.5, most=0.6))
+        for layers, present in (bed, (_trees(rng, size, capillary), True)):
+            for layer in layers:
+                brightness, inside = _render(layer, size, roundness, spill)
+                flow, mask = np.maximum(flow, brightness * present), mask | (inside & present)
+    # Outside the window, or in the shadow of a floater, there is no signal at all.
+    lit = _patches(rng, size, chance=0.3, most=-0.4)
+    shade = np.maximum(ndimage.gaussian_filter(1.0 * lit, log_uniform(rng, 0.5, 3)), rng.uniform(-0.3, 0.4))
+    return (_acquire_deep(rng, flow, capillary, level) * shade).astype(np.float32), mask & lit
 
 
 def simulate_noise(rng: Generator, *, size: int) -> np.ndarray:
@@ -41,6 +65,17 @@ def simulate_noise(rng: Generator, *, size: int) -> np.ndarray:
     return forms[rng.integers(len(forms))]
 
 
+def simulate_texture(rng: Generator, *, size: int) -> np.ndarray:
+    """Denoised tissue without vessels, whose faint mottling, streaks and specks fill the grey scale."""
+    scale = log_uniform(rng, 1, 10) * np.array([1, log_uniform(rng, 0.8, 3)])
+    planes = [_smooth_noise(rng, (size, size), scale) for _ in range(rng.choice([1, 1, 2, 6]))]
+    streaks = _smooth_noise(rng, (size, size), (rng.uniform(0.3, 1), log_uniform(rng, 1, 8)))
+    specks = np.maximum(_smooth_noise(rng, (size, size), rng.uniform(0.5, 1.5, 2)) - 2, 0)
+    weights = rng.uniform(-0.3, 1, 2).clip(0) * (1, 6)
+    image = np.max(planes, axis=0) + weights[0] * streaks + weights[1] * specks
+    return image.T if rng.random() < 0.25 else image
+
+
 def simulate_tubes(rng: Generator, *, size: int) -> tuple[np.ndarray, np.ndarray]:
     """A flow phantom and its mask: a few straight tubes, mostly along a scan axis."""
     rows, columns = np.indices((size, size)) - rng.uniform(0, 1)
@@ -51,16 +86,25 @@ def simulate_tubes(rng: Generator, *, size: int) -> tuple[np.ndarray, np.ndarray
         across = (rows - row) * np.cos(angle) + (columns - column) * np.sin(angle)
         along = (columns - column) * np.cos(angle) - (rows - row) * np.sin(angle)
         # Anything thinner that follows a B-scan is a motion stripe.
-        radius = _log_uniform(rng, 2.5 if angle == 0 else 1.3, 16)
+        radius = log_uniform(rng, 2.5 if angle == 0 else 1.3, 16)
         inside = (np.abs(across) <= radius) & (along < rng.choice([size, size, rng.uniform(10, size / 2)]))
         profile = 1 - rng.uniform(-0.5, 0.5, 1).clip(0) * (across / radius) ** 2
         flow, mask = np.maximum(flow, inside * profile * rng.uniform(0.7, 1)), mask | inside
     image = ndimage.gaussian_filter(flow, rng.uniform(0, 1.5, 2)) + rng.uniform(0, 0.2)
     grain = rng.uniform(0.1, 0.8)
     speckle, floor = (
-        _log_uniform(rng, 0.003, most) * _smooth_noise(rng, flow.shape, grain) for most in (0.3, 0.2)
+        log_uniform(rng, 0.003, most) * _smooth_noise(rng, flow.shape, grain) for most in (0.3, 0.2)
     )
     return image * np.exp(speckle) + floor, mask
+
+
+def add_dropouts(rng: Generator, image: np.ndarray, *, floor: float) -> np.ndarray:
+    """An image from 0 to 1 with B-scans that went dark. They set the black, so its own rises to `floor`."""
+    image, (height, width) = floor + (1 - floor) * image, image.shape
+    for row in rng.integers(-1, height, rng.integers(0, 5)):
+        columns = slice(None) if rng.random() < 0.7 else slice(*np.sort(rng.integers(width, size=2)))
+        image[max(row, 0) : row + rng.choice([1, 1, 2, 3]), columns] *= rng.uniform(0, 0.3)
+    return image
 
 
 def add_deep_glow(rng: Generator, image: np.ndarray) -> np.ndarray:
@@ -75,11 +119,7 @@ def add_deep_glow(rng: Generator, image: np.ndarray) -> np.ndarray:
     return np.clip(veiled, 0, 1).astype(np.float32)
 
 
-def _log_uniform(rng: Generator, low: float, high: float) -> float:
-    return float(np.exp(rng.uniform(np.log(low), np.log(high))))
-
-
-def _smooth_noise(rng: Generator, shape: tuple[int, ...], sigma: float) -> np.ndarray:
+def _smooth_noise(rng: Generator, shape: tuple[int, ...], sigma: ArrayLike) -> np.ndarray:
     spectrum = ndimage.fourier_gaussian(np.fft.fftn(rng.standard_normal(shape)), sigma)
     noise = np.fft.ifftn(spectrum).real
     return noise / np.sqrt(np.mean(noise**2))
@@ -105,11 +145,11 @@ def _trees(rng: Generator, size: int, capillary: float) -> list[Centrelines]:
     layers = []
     for _ in range(rng.integers(0, 4)):
         radius, heading = (
-            _log_uniform(rng, 1.5 * capillary, min(14 * capillary, 35)),
+            log_uniform(rng, 1.5 * capillary, min(14 * capillary, 35)),
             rng.uniform(0, 2 * np.pi),
         )
         start = rng.uniform(0, size, 2) - size * np.array([np.sin(heading), np.cos(heading)])
-        generation = _vessel(rng, start, heading, 2 * size, radius, _log_uniform(rng, 0.6, 1.5))
+        generation = _vessel(rng, start, heading, 2 * size, radius, log_uniform(rng, 0.6, 1.5))
         layers.append(generation)
         for length in (0.6 * size, 0.3 * size):
             forks = generation[rng.integers(len(generation), size=rng.integers(2, 7))]
@@ -136,6 +176,28 @@ def _capillary_bed(rng: Generator, size: int, capillary: float) -> list[Centreli
     return [_loose_vessels(rng, size, count, capillary, level) for _ in range(2 if count else 0)]
 
 
+def _mesh(rng: Generator, size: int, capillary: float, level: float) -> list[Centrelines]:
+    """Evenly spaced capillaries, as the zero contours of smooth fields, and loose ones among them."""
+    spacing, layers = capillary * rng.uniform(2.2, 3.8), []
+    for dimming in (1, 1, rng.uniform(0.5, 0.9))[: rng.integers(2, 4)]:
+        field = _smooth_noise(rng, (size, size), spacing)
+        points = np.concatenate(find_contours(field - ndimage.gaussian_filter(field, 2 * spacing), 0))
+        swell, flicker = (
+            ndimage.map_coordinates(_smooth_noise(rng, field.shape, spacing), points.T, order=1)
+            for _ in range(2)
+        )
+        radii, brightness = capillary * np.exp(0.12 * swell), dimming * level * np.exp(0.25 * flicker)
+        layers.append(np.c_[points, radii, brightness][flicker > -1.3])
+    count = 1 + int(rng.uniform(0, 0.15) * size**2 / (60 * capillary**2))
+    return [*layers, _loose_vessels(rng, size, count, capillary, 1.3 * level)]
+
+
+def _patches(rng: Generator, size: int, *, chance: float, most: float) -> np.ndarray:
+    """True everywhere, or by `chance` only where a smooth field of spread 1 passes a level up to `most`."""
+    lowest = rng.uniform(-1.2, most) if rng.random() < chance else -np.inf
+    return _smooth_noise(rng, (size, size), log_uniform(rng, 15, 50)) > lowest
+
+
 def _loose_vessels(rng: Generator, size: int, count: int, radius: float, level: float) -> Centrelines:
     vessels = [
         _vessel(
@@ -157,8 +219,13 @@ def _deep_haze(rng: Generator, size: int, capillary: float) -> np.ndarray:
     return ndimage.gaussian_filter(_render(deep, size, 1)[0], capillary)
 
 
-def _render(layer: Centrelines, size: int, roundness: float) -> tuple[np.ndarray, np.ndarray]:
-    """The brightness and the mask of a layer; each pixel takes after its nearest centreline point."""
+def _render(
+    layer: Centrelines, size: int, roundness: float, spill: float = 0
+) -> tuple[np.ndarray, np.ndarray]:
+    """The brightness and the mask of a layer; each pixel takes after its nearest centreline point.
+
+    The mask ends `spill` pixels short of the brightness, as a lumen does whose light has scattered.
+    """
     margin = int(layer[:, 2].max()) + 2
     pixels = np.rint(layer[:, :2]).astype(int) + margin
     seen = ((pixels >= 0) & (pixels < size + 2 * margin)).all(axis=1)
@@ -172,7 +239,7 @@ def _render(layer: Centrelines, size: int, roundness: float) -> tuple[np.ndarray
     profile = np.clip(radius + 0.5 - distance, 0, 1) * (
         1 - 0.5 * roundness * np.minimum(distance / radius, 1) ** 2
     )
-    return brightness * profile, distance <= radius
+    return brightness * profile, distance <= radius - spill
 
 
 def _acquire(rng: Generator, flow: np.ndarray, capillary: float) -> np.ndarray:
@@ -180,14 +247,34 @@ def _acquire(rng: Generator, flow: np.ndarray, capillary: float) -> np.ndarray:
     size = len(flow)
     grain = rng.uniform(0.2, 0.4 + 0.3 * capillary)
     image = ndimage.gaussian_filter(flow, rng.uniform(0.3, 0.4 + 0.4 * capillary, 2))
-    floor = _log_uniform(rng, 0.03, 0.5) * np.exp(0.2 * _smooth_noise(rng, flow.shape, 20))
+    floor = log_uniform(rng, 0.03, 0.5) * np.exp(0.2 * _smooth_noise(rng, flow.shape, 20))
     if rng.random() < 0.5:
         for row in rng.integers(size, size=rng.integers(1, 16)):
-            floor[row : row + rng.choice([1, 1, 1, 2, 2, 3, 5])] += _log_uniform(rng, 0.1, 1.2)
+            floor[row : row + rng.choice([1, 1, 1, 2, 2, 3, 5])] += log_uniform(rng, 0.1, 1.2)
     image = np.hypot(image, floor) if rng.random() < 0.5 else image + floor
-    speckle = _log_uniform(rng, 0.04, 0.5) * _smooth_noise(rng, flow.shape, grain)
+    speckle = log_uniform(rng, 0.04, 0.5) * _smooth_noise(rng, flow.shape, grain)
     light = rng.uniform(0, 0.35) * _smooth_noise(rng, flow.shape, 40)
     rows = rng.uniform(0, 0.08) * rng.standard_normal((size, 1))
-    image = (image * np.exp(speckle + light + rows)) ** _log_uniform(rng, 0.5, 1.4)
+    image = (image * np.exp(speckle + light + rows)) ** log_uniform(rng, 0.5, 1.4)
     black = rng.uniform(0, 35) if rng.random() < 0.3 else 0
-    return np.clip(image, *np.percentile(image, [black, 100 - _log_uniform(rng, 0.1, 8)]))
+    return np.clip(image, *np.percentile(image, [black, 100 - log_uniform(rng, 0.1, 8)]))
+
+
+def _acquire_deep(rng: Generator, flow: np.ndarray, capillary: float, level: float) -> np.ndarray:
+    """A halo, mottled tissue, blur, and streaky speckle near the bed's `level`; sometimes denoised."""
+    halo, mottle = rng.uniform(0, 0.6), _smooth_noise(rng, flow.shape, rng.uniform(2, 6) * capillary)
+    flow = (1 - halo) * flow + halo * ndimage.gaussian_filter(flow, rng.uniform(1.5, 5) * capillary)
+    flow = ndimage.gaussian_filter(flow, rng.uniform(0.3, 0.4 + 0.6 * capillary, 2))
+    floor = rng.uniform(0.1, 0.4)
+    signal = flow + floor * np.exp(rng.uniform(0, 0.2) * level / floor * mottle)
+    grain = rng.uniform(0.2, 0.6) * np.array([1, log_uniform(rng, 0.8, 3)])
+    streaks = rng.uniform(0, 0.5) * _smooth_noise(rng, flow.shape, (0.3, log_uniform(rng, 5, 60)))
+    skew, speckle = rng.uniform(0.05, 0.45), _smooth_noise(rng, flow.shape, grain) + streaks
+    noise = (1 - halo) * level * log_uniform(rng, 0.1, 0.6) * np.expm1(skew * speckle) / skew
+    if rng.random() < 0.25:
+        noise = ndimage.gaussian_filter(noise, rng.uniform(0.7, 2.5))
+    else:
+        rows = (len(flow), 1)
+        signal += (rng.random(rows) < rng.uniform(-0.02, 0.06)) * rng.uniform(0.05, 0.6, rows)
+    image = signal + noise * (signal / (level + floor)) ** rng.uniform(-0.3, 1)
+    return image * np.exp(rng.uniform(0, 0.25) * _smooth_noise(rng, flow.shape, 40))

@@ -18,12 +18,18 @@ class VesselResult:
     measures: Measures
     record: dict[str, Any] = field(repr=False)
 
+    @property
+    def model(self) -> str | None:
+        """The segmenter: "capillaries", "retina", "own", or None if the mask was given."""
+        return self.record.get("model", {}).get("name")
+
     def row(self) -> dict[str, Any]:
         """The line of `measures.csv`."""
         row_um, column_um = self.measures.spacing or (None, None)
         return {
             "name": self.name,
             "mask": self.record["mask"],
+            "model": self.model,
             "row_spacing_um": row_um,
             "column_spacing_um": column_um,
             "unrecovered_rows": len(self.record["unrecovered"]),

@@ -1,4 +1,4 @@
-"""From an en-face image to the probability that each pixel is vessel."""
+"""From an en-face image to its vessel mask."""
 
 from itertools import product
 from pathlib import Path
@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 import torch
 from monai.inferers import Inferer
+from scipy import ndimage
 from torch import Tensor, nn
 from torch.nn import functional as F
 
@@ -15,6 +16,11 @@ from octa_monai.vessels.grid import PixelSize, fill_from_nearest, square_shape
 from octa_monai.vessels.intensity import normalise
 
 THRESHOLD = 0.5
+LEAST_CERTAIN_SHARE = 0.05
+# Retinal labels mark arterioles and venules only; on any other image they would drop the capillary bed.
+RETINA, CAPILLARIES = SHIPPED / "retina", SHIPPED / "capillaries"
+RESOLVES_CAPILLARIES = 6.0  # um; about a capillary's width
+MOST_RETINAL_COVER = 0.18  # just over the most that it marks of ROSSA's training and validation images
 # The network is trained on pixels up to this far from square; resampling them would only blur.
 MOST_STRETCH = 1.25
 
@@ -54,20 +60,40 @@ class EnFaceInferer(Inferer):
         return logits
 
 
-def load_segmenter(model: str | Path | Model | None = None) -> Model:
-    """A vessel model's folder, or by default the shipped one."""
-    return load_model(SHIPPED / "vessels" if model is None else model, task="vessels")
+def load_segmenter(model: str | Path | Model) -> Model:
+    return load_model(model, task="vessels")
 
 
-def vessel_probability(
-    image: np.ndarray,
-    *,
-    spacing: PixelSize | None = None,
-    model: str | Path | Model | None = None,
-    device: str | torch.device | None = None,
+def choose_segmenter(image: np.ndarray, spacing: PixelSize | None) -> Path:
+    """The shipped model for an image. One choice holds for all of it, so that its parts stay comparable."""
+    if spacing and max(spacing) < RESOLVES_CAPILLARIES:
+        return CAPILLARIES
+    marked = find_vessels(image, spacing=spacing, model=RETINA).sum()
+    if marked > MOST_RETINAL_COVER * np.isfinite(image).sum():
+        return CAPILLARIES
+    # The retinal model finds vessels in featureless tissue too, where the other finds none.
+    confirmed = find_vessels(image, spacing=spacing, model=CAPILLARIES).sum() > marked / 4
+    return RETINA if confirmed else CAPILLARIES
+
+
+def find_vessels(
+    image: np.ndarray, *, spacing: PixelSize | None = None, model: str | Path | Model | None = None
 ) -> np.ndarray:
-    """Segment one (row, column) image. Vessel is above `THRESHOLD`; NaN pixels come back as 0."""
-    inputs = torch.from_numpy(np.array(image, np.float32))[None, None].to(device or "cpu")
-    network = load_segmenter(model).network.to(inputs.device)
-    with torch.no_grad():
-        return EnFaceInferer(spacing)(inputs, network)[0, 0].cpu().numpy()
+    """The vessel mask of one (row, column) image."""
+    model = load_segmenter(model or choose_segmenter(image, spacing))
+    return to_mask(vessel_probability(image, spacing=spacing, model=model), model)
+
+
+@torch.no_grad()
+def vessel_probability(image: np.ndarray, *, spacing: PixelSize | None = None, model: Model) -> np.ndarray:
+    """NaN pixels come back as 0."""
+    inputs = torch.from_numpy(np.array(image, np.float32))[None, None]
+    return EnFaceInferer(spacing)(inputs, model.network.cpu())[0, 0].numpy()
+
+
+def to_mask(probability: np.ndarray, model: Model) -> np.ndarray:
+    """What is over `THRESHOLD`, less any island too little of which reaches the card's `certainty`."""
+    islands, _ = ndimage.label(probability > THRESHOLD, np.ones((3, 3)))
+    certain = probability > max(model.card.get("certainty", 0), THRESHOLD)
+    areas, sure_areas = (np.bincount(islands.ravel(), weights) for weights in (None, certain.ravel()))
+    return (sure_areas > LEAST_CERTAIN_SHARE * areas)[islands]

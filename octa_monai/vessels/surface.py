@@ -19,7 +19,7 @@ LARGEST_STEP, STEEPEST = 12, 0.5
 
 def detect_surface(volume: Volume) -> np.ndarray:
     """The depth index of the tissue's top, as (B-scan, A-line), from a structural or a flow volume."""
-    surface = np.stack([_first_rise(volume.read_float(index, index + 1)[0]) for index in range(len(volume))])
+    surface = np.stack([_first_rise(volume.bscan(index)) for index in range(len(volume))])
     if np.isnan(surface).mean() > 0.7:
         raise OctaError(
             f"{volume.name} shows no tissue surface, which needs darker voxels above it; use --from top, "

@@ -113,12 +113,12 @@ def test_dice_apart_for_flagged_rows_and_small_vessels():
 
 
 def test_dice_of_a_volume_goes_through_the_segmenter():
-    from octa_monai.vessels.segmentation import vessel_probability
+    from octa_monai.vessels.segmentation import find_vessels
 
     volume = np.random.default_rng(0).normal(30, 3, (64, 8, 96))
     volume[:, 3, 20:26] += 100
     volume[30:34, 5] += 80
-    mask = vessel_probability(volume.max(axis=1)) > 0.5
+    mask = find_vessels(volume.max(axis=1))
     assert mask.any()
     assert evaluate(volume, mask=mask, motion="none")["scores"]["input"]["all"]["dice"] == 1
 

@@ -13,7 +13,7 @@ from octa_monai.io import exports
 from octa_monai.io.models import SHIPPED, load_model, save_model
 from octa_monai.networks.icenet import ICENet
 
-CHANNELS = {"soad": 9, "icenet": 6, "vessels": 1, "paper-soad": 7, "paper-icenet": 4}
+CHANNELS = {"soad": 9, "icenet": 6, "capillaries": 1, "paper-soad": 7, "paper-icenet": 4}
 
 
 def reopened(path):

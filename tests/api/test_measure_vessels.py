@@ -11,7 +11,7 @@ from octa_monai.errors import OctaError
 from octa_monai.io import open_volume, write_record, write_volume
 from octa_monai.metrics.overlap import dice
 from octa_monai.simulation.en_face import simulate_en_face
-from octa_monai.vessels.segmentation import THRESHOLD, vessel_probability
+from octa_monai.vessels.segmentation import find_vessels
 
 CROSS = np.zeros((80, 120), bool)
 CROSS[37:43] = CROSS[:, 55:65] = True
@@ -36,13 +36,13 @@ def test_an_image_gives_a_mask_numbers_and_a_report_and_its_mask_gives_them_agai
     assert octa("vessels", image, "--output", first)[0] == 0
     mask = open_volume(first / "mask.tif")
     assert dice(mask[0], CROSS) > 0.93 and mask.spacing[1:] == pytest.approx((4, 2.4))
-    np.testing.assert_array_equal(mask[0] > 0, vessel_probability(IMAGE, spacing=(4, 2.4)) > THRESHOLD)
+    np.testing.assert_array_equal(mask[0] > 0, find_vessels(IMAGE, spacing=(4, 2.4)))
     (row,) = table(first)
     assert float(row["length_mm"]) == pytest.approx(0.32 + 0.288, rel=0.03)
     assert float(row["diameter_mean_um"]) == pytest.approx(24, rel=0.1)
     assert row["branch_points"] == "1" and "Mean diameter (µm)" in (first / "report.html").read_text("utf-8")
     assert octa("vessels", image, "--mask", first / "mask.tif", "--output", second)[0] == 0
-    assert table(second) == [row | {"mask": "given"}]
+    assert table(second) == [row | {"mask": "given", "model": ""}] and row["model"] == "capillaries"
     assert "--overwrite" in octa("vessels", image, "--output", first)[2]
     assert octa("vessels", image, "--mask", first / "mask.tif", "--output", first, "--overwrite")[0] == 1
 
@@ -89,6 +89,21 @@ def test_a_study_has_one_table_in_which_names_stay_text(octa, tmp_path):
     assert 'href="./%3Cscript%3Ex%20%23/report.html"' in (tmp_path / "out" / "report.html").read_text("utf-8")
     again = measure_vessels(tmp_path / "in", mask=tmp_path / "out")
     assert [row["mask"] for row in again] == ["given"] * 3
+
+
+def test_a_study_that_gets_two_models_says_so_until_one_is_named(octa, tmp_path):
+    save(tmp_path / "study" / "fine.tif", IMAGE, spacing=(4, 2.4))
+    save(tmp_path / "study" / "coarse.tif", IMAGE, spacing=(20, 20))
+    assert "different models" in octa("vessels", tmp_path / "study", "--output", tmp_path / "mixed")[2]
+    assert [row["model"] for row in table(tmp_path / "mixed")] == ["retina", "capillaries"]
+    assert "different models" in (tmp_path / "mixed" / "report.html").read_text("utf-8")
+    assert {row["model"] for row in measure_vessels(tmp_path / "study", model="retina")} == {"retina"}
+
+
+def test_a_stack_named_like_a_folder_of_slices_is_a_member_too(tmp_path):
+    for name in ("scan", "scan.tif"):
+        write_volume(tmp_path / name, np.repeat(IMAGE[:, None], 12, axis=1))
+    assert [row["name"] for row in measure_vessels(tmp_path)] == ["scan", "scan.tif"]
 
 
 def test_a_bad_file_in_a_study_is_named_and_nothing_is_written(octa, tmp_path):

@@ -9,6 +9,7 @@ from octa_monai.errors import OctaError
 from octa_monai.io import write_volume
 from octa_monai.io.models import load_model
 from octa_monai.metrics.overlap import dice
+from octa_monai.simulation.en_face import simulate_faint_bed
 
 
 def dots(seed):
@@ -51,6 +52,13 @@ def test_each_layout_trains_from_a_single_pair(tmp_path, image, mask, masks):
         data, tmp_path / "model", masks=masks and tmp_path / masks, epochs=1, steps=1, batch_size=2
     )
     assert load_model(model, task="vessels").card["provenance"]["data"]["training_images"] == [1]
+
+
+@pytest.mark.parametrize("name", ["retina", "capillaries"])
+def test_tuning_starts_from_the_shipped_model_nearer_to_the_masks(name, tmp_path):
+    image = simulate_faint_bed(np.random.default_rng(3), size=128)[0]
+    train_vessels([(image, measure_vessels(image, model=name).mask)], tmp_path, epochs=1, steps=1)
+    assert load_model(tmp_path).card["provenance"]["data"]["start_sha256"] == load_model(name).sha256
 
 
 def test_named_splits_are_kept_and_a_test_folder_is_never_read(tmp_path):
