@@ -7,11 +7,14 @@ from typing import Any
 import numpy as np
 
 from octa_monai.errors import OctaError
-from octa_monai.io import check_volume_output, write_record
+from octa_monai.io import check_output, check_volume_output, find_motion_index, write_record
 from octa_monai.io.atomic import PathLike
+from octa_monai.io.motion_index import motion_index_path, read_motion_index, write_motion_index
+from octa_monai.io.names import ending
 from octa_monai.io.opening import open_stored
 from octa_monai.io.output import save_stored
 from octa_monai.io.record import read_record
+from octa_monai.io.stored import Stored
 
 # What a record says of the voxels themselves, and so of every copy.
 INHERITED = ("flagged", "unrecovered", "figure")
@@ -40,7 +43,10 @@ def convert(
         return stored.read_all(axes)
     check_volume_output(output, overwrite=overwrite, inputs=[stored], dtype=stored.dtype)
     inherited = {key: value for key, value in read_record(stored.path).items() if key in INHERITED}
+    index = _motion_index_for(Path(output), stored, overwrite)
     axes = save_stored(Path(output), stored, axes)
+    if index:
+        write_motion_index(*index)
     record = {
         "command": "convert",
         "input": stored.path and stored.path.name,
@@ -51,3 +57,20 @@ def convert(
     write_record(output, record | inherited)
     logging.getLogger(__name__).info("Wrote %s, with axes %s", output, axes)
     return Path(output)
+
+
+def _motion_index_for(output: Path, stored: Stored, overwrite: bool) -> tuple[Path, list[int]] | None:
+    """The index file that the copy needs, if any. Slices keep their numbers, and a stack counts from 0."""
+    index = find_motion_index(stored.path)
+    if index is None:
+        return None
+    path, first = motion_index_path(output), 0 if ending(output) else stored.first_number
+    if path.exists() and path.samefile(index):
+        if first == stored.first_number:
+            return None
+        raise OctaError(
+            f"{output} would share {index.name}, but number its B-scans otherwise; rename --output"
+        )
+    check_output(path, overwrite=overwrite)
+    listed = read_motion_index(index, stored.size(stored.volume_axes[0]), first=stored.first_number)
+    return path, [first + bscan for bscan in listed]

@@ -7,12 +7,9 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 
-from filelock import FileLock, Timeout
-
 from octa_monai.engines import distributed
-from octa_monai.errors import OctaError
 from octa_monai.io import Volume, atomic_path, check_output, check_volume_output, open_volume, write_record
-from octa_monai.io.atomic import PathLike
+from octa_monai.io.atomic import PathLike, claim
 from octa_monai.io.names import ending
 from octa_monai.io.opening import load
 
@@ -69,11 +66,7 @@ def staged(
 
 @contextmanager
 def _work_folder(work: Path, output: Path) -> Iterator[None]:
-    work.mkdir(parents=True, exist_ok=True)
-    try:
-        lock = FileLock(work / "lock").acquire(blocking=False)
-    except Timeout:
-        raise OctaError(f"another run is writing {output}") from None
+    lock = claim(work, output)
     worth_keeping = False
     try:
         with lock:

@@ -145,7 +145,7 @@ def make_en_face(volume: Volume, depths: Depths | None = None, *, mode: str = "m
     if len(volume) == 1:
         if depths.settings():
             raise OctaError(f"{volume.name} is one image, so it has no depths to take a slab from")
-        return EnFace(volume.read_float()[0], spacing, unrecovered)
+        return EnFace(volume.bscan(0), spacing, unrecovered)
     _check_axes(volume)
     slab, origin = depths.resolve(volume)
     projection = project_volume(volume, slab, mode=mode)
@@ -166,7 +166,7 @@ def _check_axes(volume: Volume) -> None:
     """Projected along the wrong axis, a stack of en-face planes would give a side view."""
     if volume.stored.axes_from != "--axes" and len(volume) >= FEWEST_PLANES:
         rows = np.linspace(0, len(volume) - 1, FEWEST_PLANES).astype(int)
-        means = np.array([np.nan_to_num(volume.read_float(row, row + 1)[0]).mean(axis=1) for row in rows])
+        means = np.array([np.nan_to_num(volume.bscan(row)).mean(axis=1) for row in rows])
         if means.min() >= 0:
             check_not_en_face(volume.name, along_stack=means.mean(axis=1), down_image=means.mean(axis=0))
 

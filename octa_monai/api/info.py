@@ -14,13 +14,13 @@ from octa_monai.io.volume import as_float
 
 def _statistics(stored: Stored) -> dict[str, Any]:
     """From one pass over every voxel, which also proves that the file is whole."""
-    parts = []
+    parts, plain = [], float if stored.dtype.kind in "fc" else int
 
     def add(block: np.ndarray) -> None:
         if block.dtype.kind in "fc":
             block = (np.abs(block) if block.dtype.kind == "c" else block)[~np.isnan(as_float(block))]
         if block.size:
-            parts.append((block.min().item(), block.max().item(), block.sum(dtype=float), block.size))
+            parts.append((plain(block.min()), plain(block.max()), block.sum(dtype=float), block.size))
 
     copy_voxels(stored, "ZTYX", add)
     lows, highs, sums, counts = zip(*parts, strict=True) if parts else ((), (), (), ())

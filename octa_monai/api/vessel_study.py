@@ -9,8 +9,7 @@ import numpy as np
 
 from octa_monai.errors import OctaError, check_choice
 from octa_monai.io import open_volume
-from octa_monai.io.names import stem
-from octa_monai.io.numbering import NUMBER
+from octa_monai.io.numbering import pattern
 from octa_monai.io.study import corrected_masks, find_masks, slice_candidates, study_entries
 from octa_monai.vessels.folder_kind import folder_kind
 
@@ -46,12 +45,12 @@ def _kind(folder: Path) -> str | None:
     """Judged by a few neighbours in the longest series of numbered pictures."""
     families: dict[str, list[Path]] = {}
     for file in slice_candidates(folder):
-        families.setdefault(NUMBER.sub("#", stem(file).lower()), []).append(file)
+        families.setdefault(pattern(file), []).append(file)
     series = max(families.values(), key=len, default=[])
     if len(series) < 2:
         return "study"
     starts = sorted(set(np.linspace(0, len(series) - 2, PROBES).astype(int)))
-    pairs = [[open_volume(file).read_float()[0] for file in series[start : start + 2]] for start in starts]
+    pairs = [[open_volume(file).bscan(0) for file in series[start : start + 2]] for start in starts]
     return folder_kind([(first, second) for first, second in pairs])
 
 

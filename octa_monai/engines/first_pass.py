@@ -37,7 +37,7 @@ def first_pass(volume: Volume, scale: Callable[[float, float], Intensity]) -> Fi
     count, depth, width = volume.shape
     profiles, means, missing = np.zeros((count, width), np.float32), np.zeros(count), np.zeros(count, int)
     for index in range(count):
-        bscan = volume.read_float(index, index + 1)[0]
+        bscan = volume.bscan(index)
         missing[index] = np.isnan(bscan).sum()
         bscan = intensity.normalise(bscan)
         profiles[index], means[index] = a_line_profile(bscan), bscan.mean()

@@ -46,7 +46,7 @@ class Scan:
         return 0 <= index < len(self) and not self.hidden[index] and self.parts[index] == self.parts[beside]
 
     def stored(self, index: int) -> np.ndarray:
-        return self.volume.read_float(index, index + 1)[0]
+        return self.volume.bscan(index)
 
     def read(self, index: int) -> Tensor:
         return torch.from_numpy(self.intensity.normalise(self.stored(index)))

@@ -4,7 +4,7 @@ import errno
 import os
 import shutil
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from pathlib import Path
 
 from filelock import FileLock, Timeout
@@ -79,6 +79,15 @@ def _install(new: Path, path: Path, discard: Path, *, whole: bool) -> None:
             _install(entry, path / entry.name, discard, whole=False)
 
 
+def claim(folder: Path, output: PathLike) -> AbstractContextManager[object]:
+    """Make and lock the hidden `folder` in which `output` is built. Leaving the context frees it."""
+    folder.mkdir(parents=True, exist_ok=True)
+    try:
+        return FileLock(folder / "lock", thread_local=False).acquire(blocking=False)
+    except Timeout:
+        raise OctaError(f"another run is writing {output}") from None
+
+
 @contextmanager
 def atomic_path(path: PathLike, *, whole: bool = False) -> Iterator[Path]:
     """Yield a path of the same name at which to make a file or a folder; success moves it to `path`.
@@ -89,11 +98,7 @@ def atomic_path(path: PathLike, *, whole: bool = False) -> Iterator[Path]:
     target = Path(path).resolve()
     staging = target.with_name(f".{target.name[:200]}.partial")
     with explain_full_disk(path):
-        staging.mkdir(parents=True, exist_ok=True)
-        try:
-            lock = FileLock(staging / "lock", thread_local=False).acquire(blocking=False)
-        except Timeout:
-            raise OctaError(f"another run is writing {path}") from None
+        lock = claim(staging, path)
         try:
             with lock:
                 for leftover in ("new", "old"):

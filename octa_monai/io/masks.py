@@ -17,9 +17,9 @@ def read_mask(source: Any, shape: tuple[int, ...]) -> np.ndarray:
     volume = open_volume(source)
     label = f"the mask {volume.path}" if volume.path else "the mask"
     if len(volume) == 1:
-        values = volume.read_float()[0]
+        values = volume.bscan(0)
     else:
-        values = np.stack([np.fmax.reduce(volume.read_float(row, row + 1)[0]) for row in range(len(volume))])
+        values = np.stack([np.fmax.reduce(volume.bscan(row)) for row in range(len(volume))])
     if values.shape != tuple(shape):
         hint = "; it seems to be transposed" if values.shape[::-1] == tuple(shape) else ""
         raise OctaError(f"{label} is {by(values.shape)}, but its image is {by(shape)}{hint}")

@@ -4,11 +4,22 @@ import re
 from pathlib import Path
 
 from octa_monai.errors import OctaError
-from octa_monai.io.atomic import PathLike
+from octa_monai.io.atomic import PathLike, atomic_path
 from octa_monai.io.names import stem
 
 ENDING = "_bma_index.txt"
 MAX_BYTES = 2**24
+
+
+def motion_index_path(volume_path: Path) -> Path:
+    """Where a volume, which need not exist yet, has or would have its index file."""
+    found = volume_path.parent.is_dir() and find_motion_index(volume_path)
+    return found or volume_path.with_name(f"{stem(volume_path)}_BMA_index.txt")
+
+
+def write_motion_index(path: Path, bscans: list[int]) -> None:
+    with atomic_path(path) as temporary:
+        temporary.write_text(" ".join(map(str, bscans)) + "\n")
 
 
 def find_motion_index(volume_path: PathLike | None) -> Path | None:

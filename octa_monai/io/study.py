@@ -34,7 +34,7 @@ def without_companions(entries: Collection[Path]) -> list[Path]:
         for entry in natsorted(entries, key=lambda entry: entry.name.lower())
         if entry.name.lower() not in MASK_FOLDERS
         and stem(entry) not in masks
-        and not (entry.is_file() and stem(entry) in names)
+        and not (entry.suffix == ".png" and stem(entry) in names)
     ]
 
 

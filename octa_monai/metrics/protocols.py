@@ -24,19 +24,13 @@ def sample_bscans(total: int, flagged: Collection[int], *, counts: tuple[int, in
     return sorted(spread(normal, counts[0]) + spread(sorted(flagged), counts[1]))
 
 
-def read_bscan(volume: Volume, index: int) -> np.ndarray:
-    return volume.read_float(index, index + 1)[0]
-
-
 def automatic_boxes(raw: Volume, bscans: Iterable[int], flagged: Collection[int] = ()) -> list[Box]:
     """Proposed boxes. Motion hides a flagged B-scan's vessels, so the nearest normal one guides it."""
     normal = np.setdiff1d(np.arange(len(raw)), list(flagged))
     guides = {
         index: int(normal[np.abs(normal - index).argmin()]) if normal.size else index for index in bscans
     }
-    return [
-        box for index, guide in guides.items() for box in propose_boxes(read_bscan(raw, guide), bscan=index)
-    ]
+    return [box for index, guide in guides.items() for box in propose_boxes(raw.bscan(guide), bscan=index)]
 
 
 def box_scores(volume: Volume, boxes: Collection[Box]) -> Scores:
@@ -44,7 +38,7 @@ def box_scores(volume: Volume, boxes: Collection[Box]) -> Scores:
     bscans = sorted({box.bscan for box in boxes})
     scores = [np.empty((0, 2))]
     for index in bscans:
-        image = read_bscan(volume, index)
+        image = volume.bscan(index)
         scores.append(
             region_scores(image, box_map((box for box in boxes if box.bscan == index), image.shape))
         )

@@ -8,14 +8,14 @@ import numpy as np
 from octa_monai.io import Volume
 from octa_monai.metrics.contrast import defined_mean, reference_regions, region_scores
 from octa_monai.metrics.fidelity import psnr, ssim
-from octa_monai.metrics.protocols import Scores, read_bscan
+from octa_monai.metrics.protocols import Scores
 
 
 def reference_range(reference: Volume) -> float:
     """255 for 8-bit data, by convention; otherwise the reference's highest value less its lowest."""
     if reference.dtype == np.uint8:
         return 255.0
-    bscans = (read_bscan(reference, index) for index in range(len(reference)))
+    bscans = (reference.bscan(index) for index in range(len(reference)))
     lows, highs = np.transpose(
         [(np.fmin.reduce(bscan, None), np.fmax.reduce(bscan, None)) for bscan in bscans]
     )
@@ -26,7 +26,7 @@ def reference_scores(
     volume: Volume, reference: Volume, groups: Mapping[str, np.ndarray], *, data_range: float
 ) -> dict[str, Scores]:
     """For each group of B-scans: PSNR of its pooled error, and the mean SSIM and CNR of its B-scans."""
-    pairs = ((read_bscan(volume, index), read_bscan(reference, index)) for index in range(len(volume)))
+    pairs = ((volume.bscan(index), reference.bscan(index)) for index in range(len(volume)))
     table = np.array([_score(image, truth, data_range) for image, truth in pairs])
     return {name: _summarise(table[members]) for name, members in groups.items()}
 

@@ -9,7 +9,7 @@ import numpy as np
 from octa_monai.errors import OctaError
 from octa_monai.io import Volume
 from octa_monai.io.layout import blocks
-from octa_monai.metrics.protocols import read_bscan, sample_bscans
+from octa_monai.metrics.protocols import sample_bscans
 
 SHOWN_BSCANS, SHOWN_PIXELS = 18, 6_000_000
 
@@ -67,9 +67,13 @@ def survey_volumes(
         )
     lost = sorted({int(index) for index in unrecovered})
     moved = sorted({int(index) for index in flagged}.union(lost))
+    if moved and not 0 <= moved[0] <= moved[-1] < len(raw):
+        raise OctaError(
+            f"the flagged B-scans run from {moved[0]} to {moved[-1]}, outside 0 to {len(raw) - 1}"
+        )
     count = min(SHOWN_BSCANS, max(3, SHOWN_PIXELS // (raw.shape[1] * raw.shape[2])))
     shown = sample_bscans(len(raw), moved, counts=(count, count // 3))
-    bscans = {index: np.stack([read_bscan(raw, index), read_bscan(processed, index)]) for index in shown}
+    bscans = {index: np.stack([raw.bscan(index), processed.bscan(index)]) for index in shown}
     return Survey(collapse(raw), collapse(processed), bscans, moved, lost, processed.spacing or raw.spacing)
 
 

@@ -7,6 +7,8 @@ from numpy.testing import assert_array_equal
 
 from octa_monai import convert
 from octa_monai.api.en_face import make_en_face
+from octa_monai.api.motion_flags import known_motion
+from octa_monai.errors import OctaError
 from octa_monai.io import open_volume, write_record, write_volume
 
 TRUTH = np.arange(5 * 6 * 7, dtype=np.uint16).reshape(5, 6, 7)
@@ -87,3 +89,14 @@ def test_overwrite_spares_a_folder_of_files_that_are_only_named_like_slices(name
 def test_overwrite_replaces_an_earlier_folder_of_slices(shape, tmp_path):
     convert(np.zeros(shape, np.uint8), tmp_path / "mouse (1)")
     assert_array_equal(open_volume(convert(TRUTH, tmp_path / "mouse (1)", overwrite=True))[:], TRUTH)
+
+
+def test_the_index_of_corrupted_bscans_follows_a_copy(tmp_path):
+    for number, bscan in enumerate(np.zeros((5, 6, 7), np.uint8), start=1):
+        write_volume(tmp_path / "mouse" / f"{number}.tif", bscan)
+    (tmp_path / "mouse_BMA_index.txt").write_text("2 5")
+    for name in ("stack.nii.gz", "elsewhere/mouse"):
+        assert known_motion(open_volume(convert(tmp_path / "mouse", tmp_path / name))) == [1, 4]
+    assert known_motion(open_volume(convert(tmp_path / "stack.nii.gz", tmp_path / "stack.tif"))) == [1, 4]
+    with pytest.raises(OctaError, match="would share"):
+        convert(tmp_path / "mouse", tmp_path / "mouse.tif")

@@ -29,3 +29,8 @@ def test_a_volume_with_no_values_at_all(tmp_path, octa):
     np.save(tmp_path / "a.npy", np.full((3, 4, 5), np.nan))
     status, text, _ = octa("info", tmp_path / "a.npy")
     assert status == 0 and "60 voxels" in text and "state --spacing" in text
+
+
+def test_the_widest_floats_give_json(tmp_path, octa):
+    np.save(tmp_path / "a.npy", np.full((3, 4, 5), 2.5, np.longdouble))
+    assert '"maximum": 2.5' in octa("info", tmp_path / "a.npy", "--json")[1]

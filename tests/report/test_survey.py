@@ -35,6 +35,11 @@ def test_volumes_of_two_shapes_are_refused(volumes):
         survey_volumes(open_volume(volumes[0]), open_volume(volumes[1][1:]))
 
 
+def test_flags_outside_the_volume_are_refused(volumes):
+    with pytest.raises(OctaError, match="outside 0 to"):
+        survey_volumes(*map(open_volume, volumes), flagged=[len(volumes[0])])
+
+
 def test_the_grey_scale_is_shared_unless_it_would_hide_one_side(volumes):
     raw, clean = volumes
     first, second = shared_windows([raw], [clean / 2])
