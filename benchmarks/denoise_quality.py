@@ -1,12 +1,12 @@
 """The quality of `octa denoise` with default settings, on simulated scans that no weights were trained on.
 
-python benchmarks/denoise_quality.py scanners|clinic|runs|motion|speckle [--seed N] [--no-fit]
+python -m benchmarks.denoise_quality scanners|clinic|runs|motion|speckle [--seed N]
 """
 
-import argparse
 from collections.abc import Iterator
 from dataclasses import replace
 
+import fire
 import numpy as np
 from scipy import ndimage
 
@@ -16,13 +16,13 @@ from octa_monai.denoising.motion import a_line_profile, detect_motion
 from octa_monai.engines.denoised import DenoisedVolume
 from octa_monai.engines.surveyors import FastSurveyor
 from octa_monai.io import open_volume
-from octa_monai.io.models import SHIPPED, load_model
+from octa_monai.io.models import load_model
 from octa_monai.metrics.fidelity import psnr
 from octa_monai.simulation.anatomy import make_anatomy
 from octa_monai.simulation.fields import correlated_noise
 from octa_monai.simulation.flow import Phantom, random_runs, random_scanner, scan_flow
 
-SHAPE = (96, 128, 192)
+SEED, SHAPE = 2027, (96, 128, 192)
 
 
 def phantoms(
@@ -59,10 +59,10 @@ def best_blur(noisy: np.ndarray, truth: np.ndarray, corrupted: np.ndarray) -> fl
     return best
 
 
-def scanners(seed: int, **options) -> None:
+def scanners(seed: int = SEED) -> None:
     print("scanner, raw dB, best blur dB, ours dB, gain, share within 1 and 2 standard errors")
     for number, case in enumerate(phantoms(seed, 10, motion=0.08)):
-        clean, spread = denoise(case.noisy, uncertainty=True, **options)
+        clean, spread = denoise(case.noisy, uncertainty=True, progress=False)
         blur, ours = best_blur(case.noisy, case.truth, case.corrupted), score(clean, case.truth)
         within = [f"{np.mean(np.abs(clean - case.truth) <= count * spread):.2f}" for count in (1, 2)]
         print(
@@ -73,7 +73,7 @@ def scanners(seed: int, **options) -> None:
         )
 
 
-def clinic(seed: int, **options) -> None:
+def clinic(seed: int = SEED) -> None:
     """Five log-scaled 8-bit structural B-scans of a retina."""
     print("stack, best blur dB, ours dB")
     for number in range(4):
@@ -84,7 +84,7 @@ def clinic(seed: int, **options) -> None:
         case = scan_flow(
             rng, make_anatomy(rng, (5, 200, 400), spacing=scanner.spacing, tissue="retina"), scanner
         )
-        clean = denoise((case.noisy * 255).round().astype("u1"), **options) / 255
+        clean = denoise((case.noisy * 255).round().astype("u1"), progress=False) / 255
         print(
             number,
             f"{best_blur(case.noisy, case.truth, case.corrupted):.1f} {score(clean, case.truth):.1f}",
@@ -92,9 +92,9 @@ def clinic(seed: int, **options) -> None:
         )
 
 
-def runs(seed: int, **_) -> None:
+def runs(seed: int = SEED) -> None:
     """How much of the true vessel pattern a bridged run keeps, with the shipped weights."""
-    model, rows = load_model(SHIPPED / "soad"), {length: [] for length in range(1, 13)}
+    model, rows = load_model("soad"), {length: [] for length in range(1, 13)}
     for case in phantoms(seed, 9, motion=0, shape=(64, 96, 128)):
         for length, row in rows.items():
             gaps = [start + step for start in (8, 26, 44) for step in range(length)]
@@ -113,7 +113,7 @@ def runs(seed: int, **_) -> None:
         print(length, *np.median(row, 0).round(2))
 
 
-def motion(seed: int, **_) -> None:
+def motion(seed: int = SEED) -> None:
     print("share corrupted, share of those found, share of the sound ones flagged")
     for share in (0, 0.1, 1 / 3):
         cases = [
@@ -127,12 +127,12 @@ def motion(seed: int, **_) -> None:
         print(f"{share:.2f} {found[corrupted].mean() if share else 1:.3f} {found[~corrupted].mean():.4f}")
 
 
-def speckle(seed: int, **options) -> None:
+def speckle(seed: int = SEED) -> None:
     print("grain, differences averaged, level, 99.99th percentile over the mean")
     for grain, pairs in (((0, 0.7, 0.7), 3), ((0.5, 0.7, 0.7), 3), ((0, 0.7, 0.7), 1)):
         fields = correlated_noise(np.random.default_rng(seed), (pairs, 2, 48, 128, 128), (0, 0, *grain))
         noisy = np.hypot(fields[:, 0], fields[:, 1]).mean(0)
-        clean = denoise(noisy, unchecked=True, **options)
+        clean = denoise(noisy, unchecked=True, progress=False)
         print(
             grain,
             pairs,
@@ -142,11 +142,4 @@ def speckle(seed: int, **options) -> None:
 
 
 if __name__ == "__main__":
-    parts = {part.__name__: part for part in (scanners, clinic, runs, motion, speckle)}
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("parts", nargs="+", choices=parts)
-    parser.add_argument("--seed", type=int, default=2027)
-    parser.add_argument("--no-fit", action="store_true", help="use the shipped weights as they are")
-    arguments = parser.parse_args()
-    for name in arguments.parts:
-        parts[name](arguments.seed, progress=False, model=SHIPPED / "soad" if arguments.no_fit else None)
+    fire.Fire({part.__name__: part for part in (scanners, clinic, runs, motion, speckle)})

@@ -1,6 +1,6 @@
 """Time to read a whole volume in each format, against that format's own library.
 
-    python benchmarks/formats.py [NAME ...]
+    python -m benchmarks.formats [NAME ...]
 
 The volume is 400x640x400 uint16 speckle (205 MB), read from the page cache. A time is the best of
 three, in CPU seconds, the parser's process included and the libraries already imported.
@@ -8,7 +8,6 @@ three, in CPU seconds, the parser's process included and the libraries already i
 
 import sys
 import tempfile
-import time
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
@@ -18,12 +17,12 @@ import h5py
 import itk
 import nibabel
 import numpy as np
-import psutil
 import scipy.io
 import tifffile
 from natsort import natsorted
 from PIL import Image
 
+from benchmarks.timing import seconds
 from octa_monai.io import open_volume, write_volume
 
 SHAPE = (400, 640, 400)
@@ -101,16 +100,6 @@ CASES: dict[str, tuple[Callable[..., Any], Callable[[Path], np.ndarray]]] = {
 }
 
 
-def cpu_seconds() -> float:
-    return time.process_time() + sum(sum(child.cpu_times()[:2]) for child in psutil.Process().children())
-
-
-def timed(read: Callable[[Path], np.ndarray], path: Path) -> float:
-    start = cpu_seconds()
-    read(path)
-    return cpu_seconds() - start
-
-
 def read_ours(path: Path) -> np.ndarray:
     return open_volume(path)[:]
 
@@ -123,7 +112,7 @@ def main(names: list[str]) -> None:
         with tempfile.TemporaryDirectory() as folder:
             save(path := Path(folder) / name, volume)
             assert np.array_equal(read_ours(path), read(path))
-            ours, theirs = np.min([(timed(read_ours, path), timed(read, path)) for _ in range(3)], axis=0)
+            ours, theirs = (seconds(partial(reader, path), 3).cpu for reader in (read_ours, read))
         print(f"| `{name}` | {ours:.2f} | {theirs:.2f} | {ours / theirs:.2f} |", flush=True)
 
 

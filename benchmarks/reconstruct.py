@@ -1,10 +1,7 @@
-"""The CPU times of docs/reconstruct.md: `OMP_NUM_THREADS=1 python benchmarks/reconstruct.py`."""
+"""The CPU times of docs/reconstruct.md: `OMP_NUM_THREADS=1 python -m benchmarks.reconstruct`."""
 
-import resource
 import subprocess
 import sys
-import time
-from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -13,9 +10,10 @@ import numpy as np
 import tifffile
 import torch
 
+from benchmarks.timing import seconds
 from octa_monai.angiography.registration import register
 from octa_monai.engines.repeat_inference import RepeatInferer
-from octa_monai.io.models import SHIPPED, load_model
+from octa_monai.io.models import load_model
 from octa_monai.networks.icenet import ICENet
 
 PLAIN_OMAG = """
@@ -24,20 +22,6 @@ frames = tifffile.imread(sys.argv[1]).astype("float32")
 steps = numpy.diff(frames.reshape(-1, 4, *frames.shape[1:]), axis=1)
 tifffile.imwrite(sys.argv[2], numpy.abs(steps).mean(axis=1))
 """
-
-
-def seconds(work: Callable[[], object], tries: int) -> float:
-    """The least CPU time of this process and its children."""
-
-    def clock() -> float:
-        return time.process_time() + sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2])
-
-    times = []
-    for _ in range(tries):
-        start = clock()
-        work()
-        times.append(clock() - start)
-    return min(times)
 
 
 def speckle(depth: int, width: int) -> np.ndarray:
@@ -50,10 +34,10 @@ def speckle(depth: int, width: int) -> np.ndarray:
 def networks() -> None:
     frames = speckle(1000, 1024)
     run = partial(RepeatInferer(), torch.from_numpy(frames[None]))
-    paper = seconds(partial(run, ICENet().eval()), 2)
-    fast = seconds(partial(run, load_model(SHIPPED / "icenet").network), 5)
+    paper = seconds(partial(run, ICENet().eval()), 2).cpu
+    fast = seconds(partial(run, load_model("icenet").network), 5).cpu
     print(f"4x1000x1024: paper {paper:.2f} s, fast {fast:.3f} s ({paper / fast:.0f} times quicker)")
-    print(f"its registration: {seconds(partial(register, frames), 3):.2f} s")
+    print(f"its registration: {seconds(partial(register, frames), 3).cpu:.2f} s")
 
 
 def omag(positions: int, depth: int, width: int) -> None:
@@ -64,7 +48,7 @@ def omag(positions: int, depth: int, width: int) -> None:
         tifffile.imwrite(scan, np.concatenate(stack))
         ours = ["-m", "octa_monai", "reconstruct", scan, "--repeats=4", "--method=omag", "--no-register"]
         octa, plain = (
-            seconds(partial(subprocess.run, [sys.executable, *words], check=True, capture_output=True), 5)
+            seconds(partial(subprocess.run, [sys.executable, *words], check=True, capture_output=True), 5).cpu
             for words in ([*ours, "--output", output, "--overwrite"], ["-c", PLAIN_OMAG, scan, output])
         )
     print(f"OMAG of {positions}x4x{depth}x{width}: octa {octa:.2f} s, plain NumPy {plain:.2f} s")

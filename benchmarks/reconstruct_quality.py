@@ -1,18 +1,16 @@
-"""The simulated figures of docs/reconstruct.md: `python benchmarks/reconstruct_quality.py TABLE`.
+"""The simulated figures of docs/reconstruct.md: `python -m benchmarks.reconstruct_quality TABLE`.
 
 The shipped weights never saw these seeds. The table `fits` informed the length and mix of the fit.
 """
 
-import sys
 from dataclasses import replace
-from tempfile import TemporaryDirectory
 from typing import Any
 
+import fire
 import numpy as np
 from scipy import ndimage
 
 from octa_monai.api.reconstruct import reconstruct
-from octa_monai.api.train_icenet import train_icenet
 from octa_monai.metrics.fidelity import psnr
 from octa_monai.simulation.anatomy import make_anatomy
 from octa_monai.simulation.repeats import (
@@ -96,19 +94,5 @@ def motion() -> None:
             print(f"grain {grain}, {name}: {score(flow[:, 6:-6, 6:-6], scan.truth[:, 6:-6, 6:-6]):.2f} dB")
 
 
-def ablation() -> None:
-    """IVE and CVM in the preset fast, each trained for 300 steps on long acquisitions of one scanner."""
-    rng, scanner = np.random.default_rng(SEED), RepeatScanner()
-    data, test = (
-        scan_repeats(rng, make_anatomy(rng, (count, 128, 192), spacing=(20, 3, 3)), scanner, repeats=repeats)
-        for count, repeats in ((16, 60), (12, 4))
-    )
-    for parts in ({}, {"cvm": True}, {"ive": True}):
-        with TemporaryDirectory() as folder:
-            train_icenet(data.frames, folder, epochs=1, steps=300, batch_size=8, progress=False, **parts)
-            flow = reconstruct(test.frames, model=folder, progress=False)
-        print(f"{parts}: {score(flow, test.truth):.2f} dB")
-
-
 if __name__ == "__main__":
-    {table.__name__: table for table in (scanners, fits, motion, ablation)}[sys.argv[1]]()
+    fire.Fire({table.__name__: table for table in (scanners, fits, motion)})

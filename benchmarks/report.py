@@ -1,17 +1,16 @@
 """The figures of docs/report.md and docs/evaluate.md, on a full-size simulated volume.
 
-python benchmarks/report.py [--dtype float32]
+python -m benchmarks.report [--dtype float32]
 """
 
 import tempfile
-import time
-from collections.abc import Iterator
-from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 
 import fire
 import numpy as np
 
+from benchmarks.timing import seconds
 from octa_monai import evaluate
 from octa_monai.io import VolumeWriter, open_volume
 from octa_monai.report.volume_report import write_volume_report
@@ -35,27 +34,28 @@ def write_pair(folder: Path, dtype: str) -> None:
                 writer.append((np.tile(flow[index % 100], (2, 4)) + motion) * grain[index % 7])
 
 
-@contextmanager
-def timed(name: str) -> Iterator[None]:
-    wall, cpu = time.perf_counter(), time.process_time()
-    yield
-    print(f"{name}: {time.perf_counter() - wall:.1f} s, {time.process_time() - cpu:.1f} s of CPU")
-
-
 def main(dtype: str = "uint8") -> None:
-    load_segmenter()  # a run that writes a report has PyTorch loaded already
+    load_segmenter("capillaries")  # a run that writes a report has PyTorch loaded already
     with tempfile.TemporaryDirectory() as scratch:
         folder = Path(scratch)
         write_pair(folder, dtype)
         raw, clean = (open_volume(folder / f"{name}.tif") for name in ("raw", "clean"))
         page, record = folder / "report.html", {"flagged": FLAGGED}
-        with timed("report and picture"):
-            write_volume_report(page, raw=raw, processed=clean, record=record, picture=folder / "report.png")
+        cases = {
+            "report and picture": partial(
+                write_volume_report,
+                page,
+                raw=raw,
+                processed=clean,
+                record=record,
+                picture=folder / "report.png",
+            ),
+            "evaluate, automatic boxes, motion detected": partial(evaluate, clean, raw=raw),
+            "evaluate against a reference": partial(evaluate, raw, reference=clean, motion=FLAGGED),
+        }
+        for name, work in cases.items():
+            print("{}: {:.1f} s, {:.1f} s of CPU".format(name, *seconds(work)))
         print(f"page: {page.stat().st_size / 1e6:.1f} MB")
-        with timed("evaluate, automatic boxes, motion detected"):
-            evaluate(clean, raw=raw)
-        with timed("evaluate against a reference"):
-            evaluate(raw, reference=clean, motion=FLAGGED)
 
 
 if __name__ == "__main__":

@@ -1,6 +1,6 @@
 """Time every feature through `octa`, the Python API and the bundles, small and large, in one run.
 
-    python benchmarks/speed.py [--sizes small tenth large ...] [--features denoise ...] [--device cpu]
+    python -m benchmarks.speed [--sizes small tenth large ...] [--features denoise ...] [--device cpu]
 
 Each case is a fresh process that goes from file to file, so its time includes start-up. The baseline
 is the published SOAD network as its authors run it: float32, eager, one B-scan at a time.
@@ -20,6 +20,7 @@ import numpy as np
 import torch
 from torch.utils.flop_counter import FlopCounterMode
 
+from benchmarks.timing import seconds
 from octa_monai import simulate
 from octa_monai.bundle import config_files
 from octa_monai.engines.distributed import choose_device
@@ -122,12 +123,8 @@ def run_case(arguments: list[str]) -> tuple[float, float]:
 
 @torch.no_grad()
 def best_time(work: Callable[[], torch.Tensor], tries: int = 3) -> float:
-    times = []
-    for _ in range(tries + 1):
-        start = time.perf_counter()
-        work().flatten()[0].item()  # waits for a GPU
-        times.append(time.perf_counter() - start)
-    return min(times[1:])
+    """Reading a value waits for a GPU, and the extra try warms up."""
+    return seconds(lambda: work().flatten()[0].item(), tries + 1).wall
 
 
 def baseline_seconds(shape: tuple[int, int, int], device: torch.device) -> float:
@@ -137,14 +134,26 @@ def baseline_seconds(shape: tuple[int, int, int], device: torch.device) -> float
     return shape[0] * best_time(lambda: network(window), tries=2)
 
 
+@torch.no_grad()
+def count_flops(network: torch.nn.Module, window: torch.Tensor) -> int:
+    with FlopCounterMode(display=False) as counter:
+        network(window)
+    return counter.get_total_flops()
+
+
+def print_network_sizes() -> None:
+    for name, network in (("paper", SoadNet().eval()), ("fast", load_model(SOAD).network)):
+        flops = count_flops(network, torch.rand(1, network.window, 128, 128)) / 128**2
+        weights = sum(parameter.numel() for parameter in network.parameters())
+        print(f"SOAD {name}: {weights / 1e6:.2f} million weights, {flops / 1e3:.0f} kFLOP a pixel")
+
+
 def print_share_of_peak(device: torch.device) -> None:
     dtype = torch.bfloat16 if has_fast_bfloat16(device) else torch.float32
     matrix = torch.randn(2048, 2048, device=device, dtype=dtype)
     peak = 2 * 2048**3 / best_time(lambda: matrix @ matrix)
     network, window = load_model(SOAD).network.to(device), torch.rand(1, 9, 400, 1000, device=device)
-    with FlopCounterMode(display=False) as counter, torch.no_grad():
-        network(window)
-    reached = counter.get_total_flops() / best_time(lambda: network(window))
+    reached = count_flops(network, window) / best_time(lambda: network(window))
     print(f"{os.cpu_count()} cores, {device}, {dtype}: matrix product {peak / 1e9:.0f} GFLOP/s, ", end="")
     print(f"the denoiser {reached / 1e9:.0f} GFLOP/s ({reached / peak:.0%})\n")
 
@@ -157,6 +166,7 @@ def main() -> None:
     parser.add_argument("--device")
     options = parser.parse_args()
     device = choose_device(options.device)
+    print_network_sizes()
     print_share_of_peak(device)
     print("| Size | Feature | Interface | Seconds | Peak GB | Times the baseline |\n" + "| --- " * 6 + "|")
     for size in options.sizes:
@@ -169,10 +179,10 @@ def main() -> None:
             for feature in options.features:
                 for interface, arguments in commands(feature, folder, str(device)).items():
                     if interface in options.interfaces:
-                        seconds, memory = run_case(arguments)
-                        ratio = f"{baseline / seconds:.1f}" if "denoise" in feature else ""
+                        taken, memory = run_case(arguments)
+                        ratio = f"{baseline / taken:.1f}" if "denoise" in feature else ""
                         print(
-                            f"| {size} | {feature} | {interface} | {seconds:.1f} | {memory:.2f} | {ratio} |",
+                            f"| {size} | {feature} | {interface} | {taken:.1f} | {memory:.2f} | {ratio} |",
                             flush=True,
                         )
                         rmtree(folder / "out")
