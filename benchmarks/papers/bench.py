@@ -6,11 +6,14 @@ import math
 import shutil
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import asdict, dataclass, field
+from functools import partial
+from itertools import product
 from pathlib import Path
 from typing import Any
 
 from benchmarks.papers import rivals  # noqa: F401 (lets their saved models be opened)
 from benchmarks.papers.scales import Scale
+from benchmarks.papers.tables import Rows, Table, write_tables
 from octa_monai.bundle import config_files, run_config
 from octa_monai.engines.training_run import Diverged
 from octa_monai.errors import OctaError, check_choice
@@ -52,6 +55,8 @@ class Bench:
     seeds: int = 3
     only: Sequence[str] = ()
     device: str | None = None
+    values: str | None = None
+    db_range: float | None = None
 
     @property
     def work(self) -> Path:
@@ -59,7 +64,10 @@ class Bench:
 
     def begin(self, files: Iterable[Path] = ()) -> None:
         """Refuse a folder that holds anything but an earlier part of this same rerun."""
-        stamps = [[str(file.resolve()), file.stat().st_size, file.stat().st_mtime_ns] for file in files]
+        stamps: list[Any] = [
+            [str(file.resolve()), file.stat().st_size, file.stat().st_mtime_ns] for file in files
+        ]
+        stamps += filter(None, (self.values, self.db_range))
         identity = json.loads(json.dumps({"paper": self.paper, "files": stamps, **asdict(self.scale)}))
         foreign = self.output.exists() and any(self.output.iterdir()) and not self.work.exists()
         if foreign or self.remember("identity", lambda: identity) != identity:
@@ -81,6 +89,20 @@ class Bench:
             with atomic_path(path) as temporary:
                 temporary.write_text(text)
         return json.loads(path.read_text())
+
+    def score(
+        self, names: Sequence[str], compute: Callable[[str, int], Rows], tables: Sequence[Table]
+    ) -> Rows:
+        """Work through the methods seed by seed. The tables hold all that this folder has finished."""
+        for seed, name in product(range(self.seeds), names):
+            self.remember(f"scores/{name}/{seed}", partial(compute, name, seed))
+            rows = [
+                {"method": file.parent.name, "seed": int(file.stem), **row}
+                for file in sorted(self.work.glob("scores/*/*.json"))
+                for row in json.loads(file.read_text())
+            ]
+            write_tables(self.output, tables, rows)
+        return rows
 
     def best_setting(self, name: str, settings: Sequence[float], error: Callable[[float], float]) -> float:
         """From the middle of the ordered `settings`, walk downhill to the one with the least error."""

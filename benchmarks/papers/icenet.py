@@ -10,7 +10,7 @@ from scipy import ndimage
 
 from benchmarks.papers.bench import Bench, Variant
 from benchmarks.papers.icenet_data import INPUT_FRAMES, held_out, simulate_positions
-from benchmarks.papers.tables import Table, write_curves, write_gallery, write_tables
+from benchmarks.papers.tables import Table, write_curves, write_gallery
 from octa_monai import evaluate, reconstruct
 from octa_monai.angiography.classical import omag
 from octa_monai.engines.repeat_sources import open_scans
@@ -42,7 +42,7 @@ LEARNED = {
     **{f"icenet-q{q}": _swin(ive=True, cvm=True, q=q) for q in Q_VALUES if q != 0.7},
     "compact": _compact(q=1),
     "compact-ive": _compact(ive=True, q=1),
-    "compact-ive-cvm": _compact(ive=True, cvm=True, q=0.7),
+    "compact-cvm": _compact(cvm=True, q=0.7),
     **{f"compact-q{q}": _compact(q=q) for q in Q_VALUES if q != 1},
 }
 UNTRAINED = ["omag", "smoothed-omag", "fast-shipped"]
@@ -63,7 +63,11 @@ COMPARISON = [
 ]
 TABLES = [
     Table("Table 1", COMPARISON, SCORES),
-    Table("Table 2", ["swin", "swin-ive", "icenet", "compact", "compact-ive", "compact-ive-cvm"], SCORES),
+    Table(
+        "Table 2",
+        ["swin", "swin-ive", "icenet", "compact", "compact-ive", "compact-q0.7", "compact-cvm"],
+        SCORES,
+    ),
     Table("The sweep of q", [*SWEEPS["icenet"], *SWEEPS["compact"]], SCORES),
 ]
 
@@ -71,26 +75,26 @@ TABLES = [
 def rerun(bench: Bench) -> None:
     names = bench.chosen([*UNTRAINED, *LEARNED])
     positions = find_volumes(bench.data) if bench.data else []
+    for path in positions[:1]:  # data that cannot be read must not claim the output folder
+        _case(bench, path)
     bench.begin(positions)
     positions = positions or find_volumes(simulate_positions(bench.work / "data", bench.scale))
     tested = held_out(len(positions))
     training = [path for path, held in zip(positions, tested, strict=True) if not held]
     cases = {path.name: _case(bench, path) for path in positions[len(training) :]}
-    rows = []
-    for seed in range(bench.seeds):
-        for name in names:
-            score = partial(_score, bench, training, cases, name, seed)
-            rows += [
-                {"method": name, "seed": seed, **r} for r in bench.remember(f"scores/{name}/{seed}", score)
-            ]
-        write_tables(bench.output, TABLES, rows)
+    rows = bench.score(names, partial(_score, bench, training, cases), TABLES)
     write_curves(bench.output / "q.png", "q", Q_VALUES, SWEEPS, rows, "psnr")
     shown = {name: np.load(bench.work / "pictures" / f"{name}.npy") for name in names}
     write_gallery(bench.output / "bscans.png", {"reference": next(iter(cases.values()))[1], **shown})
 
 
+def _reading(bench: Bench) -> dict[str, Any]:
+    """The simulated repeats are aligned already."""
+    return {"register": bool(bench.data), "scale": bench.values, "db_range": bench.db_range}
+
+
 def _case(bench: Bench, path: Path) -> Case:
-    (scan,) = open_scans([path], {}, training=True, register=bool(bench.data))
+    (scan,) = open_scans([path], {}, training=True, **_reading(bench))
     frames = np.abs(scan.position(0))
     return frames[:INPUT_FRAMES].copy(), omag(frames[INPUT_FRAMES:])
 
@@ -98,7 +102,8 @@ def _case(bench: Bench, path: Path) -> Case:
 def _score(
     bench: Bench, training: list[Path], cases: dict[str, Case], name: str, seed: int
 ) -> list[dict[str, Any]]:
-    folder = _model(bench, training, name, seed) if name in LEARNED else SHIPPED / "icenet"
+    shape = next(iter(cases.values()))[1].shape
+    folder = _model(bench, training, shape, name, seed) if name in LEARNED else SHIPPED / "icenet"
     model = load_model(folder)
     flows, rows = [_angiogram(bench, cases, name, model, frames) for frames, _ in cases.values()], []
     for flow, (case, (_, reference)) in zip(flows, cases.items(), strict=True):
@@ -117,11 +122,13 @@ def _score(
     return rows
 
 
-def _model(bench: Bench, training: list[Path], name: str, seed: int) -> Path:
+def _model(bench: Bench, training: list[Path], shape: tuple[int, ...], name: str, seed: int) -> Path:
     variant, tuned = LEARNED[name], LEARNED[name].tuned_as or name
-    data = {"dataset_dir": training, "register": bool(bench.data)}
-    rate = bench.learning_rate(tuned, LEARNED[tuned], budget=bench.scale.icenet, **data)
-    return bench.train(variant, f"{name}/{seed}", learning_rate=rate, seed=seed, **bench.scale.icenet, **data)
+    data, budget = {"dataset_dir": training, **_reading(bench)}, bench.scale.icenet
+    if bench.scale.shortened:  # on the nearest grid that the network takes, since its rivals do not resize
+        budget = budget | {"size": [max(32 * round(side / 32), 64) for side in shape]}
+    rate = bench.learning_rate(tuned, LEARNED[tuned], budget=budget, **data)
+    return bench.train(variant, f"{name}/{seed}", learning_rate=rate, seed=seed, **budget, **data)
 
 
 def _angiogram(

@@ -11,7 +11,7 @@ import numpy as np
 from benchmarks.papers.bench import OVERLAYS, Bench, Variant
 from benchmarks.papers.filters import FILTERS
 from benchmarks.papers.soad_data import Specimen, find_specimens, simulate_specimens
-from benchmarks.papers.tables import Table, write_gallery, write_tables
+from benchmarks.papers.tables import Table, write_gallery
 from octa_monai import evaluate
 from octa_monai.api.segment import CONFIGS
 from octa_monai.api.train_vessels import training_pair
@@ -59,12 +59,9 @@ def rerun(bench: Bench) -> None:
     for name in [name for name in names if name in FILTERS and not FILTERS[name].installed]:
         log.warning("Leaving out %s: the package %s is not installed", name, FILTERS[name].needs)
         names.remove(name)
-    rows = []
-    for seed in range(bench.seeds):
-        for name in names:
-            scores = bench.remember(f"scores/{name}/{seed}", partial(_score, bench, specimens, name, seed))
-            rows += [{"method": name, "seed": seed, **row} for row in scores]
-        write_tables(bench.output, TABLES, rows)
+    if not names:
+        return
+    bench.score(names, partial(_score, bench, specimens), TABLES)
     shown = {"truth": specimens[0].truth} if specimens[0].truth else {}
     shown |= {name: _results(bench, specimens, name, 0)[0] for name in names}
     projections = {name: open_volume(path).read_float().max(axis=1) for name, path in shown.items()}

@@ -50,7 +50,7 @@ def evaluate(
         mask: the true vessel mask of the projection, for Dice, or a MONAI Label study that holds it.
         motion: an index file, a list, "auto" or "none"; by default the record's or the volume's own.
         small_diameter: small vessels are those under this; 20 um, or 6 pixels where the spacing is unknown.
-        model: the segmenter for Dice; by default the shipped one.
+        model: the segmenter for Dice; by default the shipped one that suits the raw volume.
     """
     _check_positive(data_range=data_range, small_diameter=small_diameter)
     volume = open_volume(source, **reading)

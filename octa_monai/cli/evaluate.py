@@ -38,7 +38,7 @@ def add_arguments(parser: ArgumentParser) -> None:
         "--data-range", type=float, metavar="PEAK", help="default: 255 for 8 bits, else the reference's range"
     )
     add("--small-diameter", type=float, metavar="UM", help="default: 20 um, or 6 pixels without a spacing")
-    add("--model", type=Path, metavar="DIR", help="the segmenter for Dice (default: the shipped one)")
+    add("--model", type=Path, metavar="DIR", help="the segmenter for Dice (default: a shipped one)")
     add("--output", type=Path, metavar="FILE.json", help="also write the scores here")
     add("--overwrite", action="store_true", help="replace the output if it exists")
     add_reading(parser)

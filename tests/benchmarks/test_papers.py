@@ -17,6 +17,8 @@ from benchmarks.papers.icenet_data import held_out
 from benchmarks.papers.rivals import BlindSpots
 from benchmarks.papers.scales import SCALES
 from benchmarks.papers.tables import Table, write_tables
+from octa_monai import simulate
+from octa_monai.io import write_volume
 
 # BM3D and BM4D take long, and only some may install them.
 SOAD_METHODS = ["raw", "gaussian", "median-tv", "wavelet", *soad.LEARNED]
@@ -36,7 +38,7 @@ def soad_run(tmp_path_factory):
 
 def test_every_method_of_soads_tables_is_scored(soad_run):
     output, rows = soad_run
-    assert [row["method"] for row in rows[::2]] == SOAD_METHODS
+    assert [row["method"] for row in rows[::2]] == sorted(SOAD_METHODS)
     assert all(0 <= float(row["corrupted_dice"] or 0) <= 100 and row["normal_psnr"] for row in rows)
     assert all(f"| `{name}` |" in (output / "tables.md").read_text("utf-8") for name in SOAD_METHODS)
     assert (output / "projections.png").stat().st_size > 10_000
@@ -48,7 +50,9 @@ def test_the_raw_psnr_is_that_of_the_files(soad_run):
     raw, truth = (tifffile.imread(data / part / "cortex0.tif") for part in ("OCTA", "truth"))
     error = np.delete(raw - truth, np.loadtxt(data / "OCTA" / "cortex0_BMA_index.txt", int), axis=0)
     expected = 10 * math.log10(np.ptp(truth) ** 2 / np.mean(error**2))
-    assert float(rows[0]["normal_psnr"]) == pytest.approx(expected, abs=1e-3)
+    assert float(next(row for row in rows if row["method"] == "raw")["normal_psnr"]) == pytest.approx(
+        expected, abs=1e-3
+    )
 
 
 def test_leave_one_out_never_sees_its_volume_and_ablations_take_effect(soad_run):
@@ -74,7 +78,7 @@ def test_a_rerun_goes_on_from_what_is_finished(soad_run, tmp_path, monkeypatch):
 
 def test_a_users_volumes_need_no_truth_and_no_masks(soad_run, tmp_path):
     data = shutil.copytree(soad_run[0] / "work" / "data" / "OCTA", tmp_path / "data")
-    raw, _, blurred, _ = rerun("soad", tmp_path / "out", "--data", data, "--only", "raw", "gaussian")
+    blurred, _, raw, _ = rerun("soad", tmp_path / "out", "--data", data, "--only", "raw", "gaussian")
     assert list(raw)[3:] == ["normal_cnr", "normal_msr", "corrupted_cnr", "corrupted_msr"]
     assert float(blurred["normal_msr"]) > float(raw["normal_msr"])
     (data / "cortex1.tif").rename(data / "cortex2.tif")
@@ -91,7 +95,7 @@ def test_a_folder_of_other_files_is_left_alone(tmp_path):
 
 def test_every_method_of_icenets_tables_is_scored_on_unseen_positions(tmp_path):
     rows = {row["method"]: row for row in rerun("icenet", tmp_path / "out")}
-    assert list(rows) == [*icenet.UNTRAINED, *icenet.LEARNED]
+    assert set(rows) == {*icenet.UNTRAINED, *icenet.LEARNED}
     assert {row["case"] for row in rows.values()} == {"position4.tif"}
     work = tmp_path / "out" / "work"
     assert len(bench.read_card(work / "models" / "unet" / "0")["provenance"]["data"]["scans"]) == 4
@@ -102,6 +106,16 @@ def test_every_method_of_icenets_tables_is_scored_on_unseen_positions(tmp_path):
     assert float(rows["fast-shipped"]["psnr"]) > float(rows["smoothed-omag"]["psnr"]) > expected
     own = rerun("icenet", tmp_path / "own", "--data", work / "data", "--only", "omag", "unet")
     assert own[0] == rows["omag"]  # registration leaves aligned repeats as they are
+
+
+def test_positions_saved_as_pictures_need_their_scale_stated(tmp_path):
+    frames = simulate(shape=(3, 40, 70), repeats=30, motion=0).scan
+    for number, frame in enumerate((255 / frames.max() * frames).astype(np.uint8)):
+        write_volume(tmp_path / "data" / f"eye{number // 30}" / f"{number % 30}.png", frame)
+    flags = ["--data", tmp_path / "data", "--only", "omag", "swin"]
+    with pytest.raises(SystemExit, match="8-bit"):
+        rerun("icenet", tmp_path / "out", *flags)
+    assert len(rerun("icenet", tmp_path / "out", *flags, "--values", "linear")) == 2
 
 
 def test_the_split_is_the_papers():

@@ -1,0 +1,73 @@
+"""A folder with a small file under every name that the manual's examples use."""
+
+import shutil
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import octa_monai
+from octa_monai.api.segment import CONFIGS
+from octa_monai.engines.batches import SeededBatches
+from octa_monai.engines.loops import Trainer
+from octa_monai.io import open_volume, write_volume
+from octa_monai.io.boxes_slicer import write_markups
+from octa_monai.io.models import SHIPPED
+from octa_monai.metrics.protocols import automatic_boxes
+
+ROOT = Path(__file__).parents[2]
+SHAPE, SPACING = (20, 48, 64), (4, 3, 3)
+VOC = "<annotation>{}</annotation>".format(
+    "".join(
+        f"<object><name>{name}</name><bndbox><xmin>4</xmin><ymin>{top}</ymin><xmax>20</xmax>"
+        f"<ymax>{top + 8}</ymax></bndbox></object>"
+        for name, top in (("bg", 0), ("roi", 16))
+    )
+)
+
+
+@pytest.fixture(scope="session")
+def examples(tmp_path_factory, authors_checkpoint):
+    folder = tmp_path_factory.mktemp("examples")
+    flow = octa_monai.simulate(shape=SHAPE, seed=5)
+    mask = 255 * (flow.truth.max(axis=1) > 0.4 * flow.truth.max()).astype(np.uint8)
+    volumes = ["flow", "raw", "other", "clean", "truth", "STUDIES/scan", "data/OCTA/Volume0"]
+    for name in [*volumes, "volumes/a", "volumes/b", "study/a", "study/b", "labelled/a"]:
+        ending = "" if name.startswith("data") else ".tif"
+        write_volume(folder / (name + ending), flow.scan, spacing=SPACING)
+    for name in ("vessels.png", "labelled/a_mask.tif", "ROSSA/train/a_mask.tif"):
+        write_volume(folder / name, mask)
+    write_volume(folder / "ROSSA/train/a.tif", flow.scan.max(axis=1))
+    for name in ("ROIs", "data/ROIs/Volume0_normal"):
+        (folder / name).mkdir(parents=True)
+        (folder / name / "Volume0_3.xml").write_text(VOC)
+    write_volume(
+        folder / "scan.tif", octa_monai.simulate(shape=(6, 48, 64), repeats=4, motion=0).scan, spacing=SPACING
+    )
+    for number, frames in enumerate(
+        np.split(octa_monai.simulate(shape=(3, 48, 64), repeats=24, motion=0).scan, 3)
+    ):
+        write_volume(folder / "positions" / f"{number}.tif", frames)
+    shutil.copytree(folder / "volumes", folder / "DATA")
+    for name in ("scan.nii.gz", "scan_enface.nii.gz", "labels/final/scan_enface.nii.gz"):
+        voxels = mask if "final" in name else flow.scan.max(axis=1) if "enface" in name else flow.scan
+        write_volume(folder / "STUDIES/monai-label" / name, voxels, spacing=SPACING[:: 4 - voxels.ndim])
+    boxes, raw = folder / "STUDIES/monai-label/labels/boxes/scan.json", open_volume(folder / "raw.tif")
+    write_markups(boxes, automatic_boxes(raw, [3]), raw)
+    shutil.copytree(SHIPPED / "capillaries", folder / "STUDIES/monai-label/model")
+    shutil.copytree(CONFIGS, folder / "octa_monai/vessels/configs")
+    shutil.copy(authors_checkpoint, folder / "ckpt.pth")
+    shutil.copytree(ROOT / "bundles", folder / "bundles")
+    return folder
+
+
+@pytest.fixture
+def workspace(examples, tmp_path, monkeypatch):
+    """A copy of the examples as the working folder, in which every training stops after one step."""
+    monkeypatch.chdir(shutil.copytree(examples, tmp_path / "work"))
+    for kind, brief in ((SeededBatches, {"steps": 1}), (Trainer, {"max_epochs": 1})):
+        monkeypatch.setattr(kind, "__init__", _with(kind.__init__, brief))
+
+
+def _with(initialise, brief):
+    return lambda self, **options: initialise(self, **options | brief)
