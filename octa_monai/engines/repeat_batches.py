@@ -79,7 +79,7 @@ class RepeatPool:
         self.checksum, self.sources = 0, [scan.describe() for scan in scans]
         for source in self.sources:
             del source["name"]  # it may be a patient's, and models are passed on
-        cached = [self._cache(*places[number], number) for number in chosen]
+        cached = [self._cache(*places[number], number) for number in map(int, chosen)]
         usable = [position for position in cached if position is not None]
         if len(usable) < 2:
             raise TooLittleData(f"training needs at least 2 positions with sound repeats, not {len(usable)}")
