@@ -56,7 +56,7 @@ def test_each_layout_trains_from_a_single_pair(tmp_path, image, mask, masks):
 
 @pytest.mark.parametrize("name", ["retina", "capillaries"])
 def test_tuning_starts_from_the_shipped_model_nearer_to_the_masks(name, tmp_path):
-    image = simulate_faint_bed(np.random.default_rng(3), size=128)[0]
+    image = simulate_faint_bed(np.random.default_rng(0), size=128)[0]
     train_vessels([(image, measure_vessels(image, model=name).mask)], tmp_path, epochs=1, steps=1)
     assert load_model(tmp_path).card["provenance"]["data"]["start_sha256"] == load_model(name).sha256
 

@@ -36,10 +36,19 @@ def test_a_model_describes_itself(tmp_path):
     torch.testing.assert_close(loaded.state_dict(), network.state_dict())
 
 
-@pytest.mark.parametrize("task", ["soad", "icenet", "vessels"])
-def test_shipped_models_open_and_name_no_local_path(task):
-    assert load_model(SHIPPED / task, task=task).card["format"] == 1
-    assert '"/' not in (SHIPPED / task / "model.json").read_text()
+@pytest.mark.parametrize("name", ["soad", "icenet", "retina", "capillaries"])
+def test_shipped_models_open_by_name_and_name_no_local_path(name):
+    assert load_model(name).card["format"] == 1
+    assert '"/' not in (SHIPPED / name / "model.json").read_text()
+
+
+def test_only_a_model_folder_hides_the_shipped_model_of_its_name(folder, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "retina").mkdir()
+    assert load_model("retina").sha256 == load_model(SHIPPED / "retina").sha256
+    own = load_model(folder).sha256
+    folder.rename(tmp_path / "capillaries")
+    assert load_model("capillaries").sha256 == own
 
 
 def test_a_hostile_pickle_runs_nothing(folder, tmp_path):
