@@ -85,7 +85,6 @@ class Bench:
         if not path.exists():
             log.info("Working on %s", key)
             text = json.dumps(compute(), indent=1)
-            path.parent.mkdir(parents=True, exist_ok=True)
             with atomic_path(path) as temporary:
                 temporary.write_text(text)
         return json.loads(path.read_text())

@@ -42,7 +42,7 @@ SCALES = {
         soad={"epochs": 1, "steps": 2, "batch_size": 2, "patch": 32},
         fitting={"epochs": 1, "steps": 1, "batch_size": 4},
         segmenter={"steps": 2, "batch_size": 2, "crop": 32},
-        icenet={"epochs": 1, "steps": 1, "batch_size": 2, "size": [64, 64], "pretrained": False},
+        icenet={"epochs": 1, "steps": 1, "batch_size": 2, "pretrained": False},
     ),
     "laptop": Scale(
         volumes=3,
@@ -55,7 +55,7 @@ SCALES = {
         soad={"epochs": 4, "steps": 300, "batch_size": 4, "patch": 48},
         fitting={},
         segmenter={"steps": 200, "batch_size": 8, "crop": 64},
-        icenet={"epochs": 2, "steps": 600, "batch_size": 2, "size": [96, 96]},
+        icenet={"epochs": 2, "steps": 600, "batch_size": 2},
     ),
     # The papers' own training, for their kind of data on a GPU.
     "published": Scale(

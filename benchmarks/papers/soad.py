@@ -74,7 +74,7 @@ def _score(bench: Bench, specimens: list[Specimen], name: str, seed: int) -> lis
         others = [(results[other], each.mask) for other, each in enumerate(specimens) if other != index]
         segmenter = specimen.mask and _segmenter(bench, others, seed)
         known = {"reference": specimen.truth, "rois": specimen.rois, "mask": specimen.mask}
-        scores = evaluate(result, raw=specimen.volume, motion=specimen.corrupted(), model=segmenter, **known)
+        scores = evaluate(result, raw=specimen.volume, motion=specimen.corrupted, model=segmenter, **known)
         values = {
             f"{group}_{key}": value * (100 if "dice" in key else 1)
             for group, found in scores["scores"]["input"].items()
@@ -146,7 +146,7 @@ def _filter(bench: Bench, example: Specimen, name: str, source: Path, folder: Pa
 def _tuning_pair(specimen: Specimen) -> tuple[np.ndarray, np.ndarray]:
     """A block of normal B-scans and its truth; without one, the even B-scans and the odd ones between."""
     volume = open_volume(specimen.volume)
-    normal = np.setdiff1d(np.arange(len(volume)), specimen.corrupted())[:49]
+    normal = np.setdiff1d(np.arange(len(volume)), specimen.corrupted)[:49]
 
     def block(path: Path, indices: np.ndarray) -> np.ndarray:
         source, left = open_volume(path), max(volume.shape[2] // 2 - 48, 0)

@@ -1,6 +1,7 @@
 """The flow volumes of SOAD's experiments: a user's folder, or a simulated one in the same layout."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 
 import numpy as np
@@ -9,8 +10,9 @@ from benchmarks.papers.scales import Scale
 from octa_monai.api.motion_flags import known_motion, settle_motion
 from octa_monai.errors import OctaError
 from octa_monai.io import atomic_path, find_volumes, open_volume, write_volume
-from octa_monai.io.names import stem
-from octa_monai.io.study import MASK_FOLDERS, find_masks, subfolder
+from octa_monai.io.motion_index import motion_index_path, write_motion_index
+from octa_monai.io.names import stem, subfolder
+from octa_monai.io.study import MASK_FOLDERS, find_masks
 from octa_monai.simulation.anatomy import Anatomy, make_anatomy
 from octa_monai.simulation.flow import Scanner, random_runs, scan_flow
 
@@ -30,6 +32,7 @@ class Specimen:
     mask: Path | None
     rois: Path | None
 
+    @cached_property
     def corrupted(self) -> list[int]:
         volume = open_volume(self.volume)
         known = known_motion(volume)
@@ -67,7 +70,7 @@ def _simulate(folder: Path, number: int, shape: tuple[int, int, int]) -> None:
     for part, voxels in (("OCTA", (4095 * scan.noisy).round().astype("u2")), ("truth", 4095 * scan.truth)):
         write_volume(folder / part / f"{name}.tif", voxels, spacing=SCANNER.spacing)
     write_volume(folder / "masks" / f"{name}.tif", 255 * mask.astype("u1"))
-    np.savetxt(folder / "OCTA" / f"{name}_BMA_index.txt", np.flatnonzero(scan.corrupted), "%d")
+    write_motion_index(motion_index_path(folder / "OCTA" / name), np.flatnonzero(scan.corrupted).tolist())
 
 
 def _rich_in_capillaries(rng: np.random.Generator, shape: tuple[int, int, int]) -> tuple[Anatomy, np.ndarray]:

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from octa_monai.denoising.plausibility import check_not_en_face
+from octa_monai.engines.sampling import end_to_end
 from octa_monai.errors import OctaError, check_choice
 from octa_monai.io import Volume, open_volume, record_path
 from octa_monai.io.layout import by
@@ -165,7 +166,7 @@ def make_en_face(volume: Volume, depths: Depths | None = None, *, mode: str = "m
 def _check_axes(volume: Volume) -> None:
     """Projected along the wrong axis, a stack of en-face planes would give a side view."""
     if volume.stored.axes_from != "--axes" and len(volume) >= FEWEST_PLANES:
-        rows = np.linspace(0, len(volume) - 1, FEWEST_PLANES).astype(int)
+        rows = end_to_end(len(volume), FEWEST_PLANES)
         means = np.array([np.nan_to_num(volume.bscan(row)).mean(axis=1) for row in rows])
         if means.min() >= 0:
             check_not_en_face(volume.name, along_stack=means.mean(axis=1), down_image=means.mean(axis=0))

@@ -11,7 +11,7 @@ from octa_monai.api.en_face import EnFace, make_en_face
 from octa_monai.io import Volume
 from octa_monai.io.atomic import PathLike
 from octa_monai.io.corrections import MASKS, find_label
-from octa_monai.io.masks import check_polarity, read_mask
+from octa_monai.io.masks import as_mask, check_polarity, read_mask
 from octa_monai.metrics.overlap import dice, small_vessel_zone
 from octa_monai.metrics.protocols import Scores
 from octa_monai.vessels.grid import PixelSize
@@ -56,9 +56,8 @@ def _vessels(
     """One model segments all the views, but an image of two values is a mask already."""
     masks = {}
     for name, view in views.items():
-        levels = np.unique(view.image[np.isfinite(view.image)])
-        if len(levels) == 2:
-            masks[name] = view.image == levels[1]
+        if (brighter := as_mask(view.image)) is not None:
+            masks[name] = brighter
         else:
             from octa_monai.vessels.segmentation import choose_segmenter, find_vessels
 

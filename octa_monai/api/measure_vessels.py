@@ -16,7 +16,7 @@ from octa_monai.api.vessel_study import find_study, study_masks
 from octa_monai.errors import OctaError, check_choice
 from octa_monai.io import Volume, atomic_path, check_output, open_volume, write_record, write_volume
 from octa_monai.io.atomic import PathLike
-from octa_monai.io.masks import check_polarity, read_mask
+from octa_monai.io.masks import as_mask, check_polarity, read_mask
 from octa_monai.io.study import find_masks
 from octa_monai.io.tables import write_table
 from octa_monai.report.vessel_report import write_study_report, write_vessel_report
@@ -126,10 +126,9 @@ class _Analysis:
             if not self.unchecked:
                 check_polarity(mask, image, given)
             return mask, {"mask": "given"}
-        levels = np.unique(image[np.isfinite(image)])
-        if len(levels) == 2 and self.model is None:
+        if self.model is None and (brighter := as_mask(image)) is not None:
             log.info("The image has two values, so the brighter is taken as its vessel mask")
-            return image == levels[1], {"mask": "input"}
+            return brighter, {"mask": "input"}
         mask, model = self.segmenter(image, spacing)
         if self.model is None:
             log.info("Segmented with --model %s, going by the look of the image", model["name"])

@@ -1,6 +1,5 @@
 """The vessel mask of an en-face image, by the segmenter's packaged config."""
 
-from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -30,7 +29,7 @@ class Segmenter:
 
     def __call__(self, image: np.ndarray, spacing: PixelSize | None) -> tuple[np.ndarray, dict[str, Any]]:
         """The mask, and what a record says of the model."""
-        model = self.model or _shipped(choose_segmenter(image, spacing))
+        model = self.model or load_segmenter(choose_segmenter(image, spacing))
         (evaluator,) = run_config(
             [CONFIGS / "inference.json"],
             "evaluator",
@@ -39,9 +38,6 @@ class Segmenter:
             network=model.network,
             device_name=self.device,
         )
-        names = (path.name for path in (RETINA, CAPILLARIES) if _shipped(path).sha256 == model.sha256)
+        names = (path.name for path in (RETINA, CAPILLARIES) if load_segmenter(path).sha256 == model.sha256)
         mask = to_mask(evaluator.state.output["pred"][0, 0].cpu().numpy(), model)
         return mask, {"name": next(names, "own"), "sha256": model.sha256}
-
-
-_shipped = cache(load_segmenter)

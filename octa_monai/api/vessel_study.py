@@ -5,8 +5,7 @@ import os
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
+from octa_monai.engines.sampling import end_to_end
 from octa_monai.errors import OctaError, check_choice
 from octa_monai.io import open_volume
 from octa_monai.io.numbering import pattern
@@ -49,7 +48,7 @@ def _kind(folder: Path) -> str | None:
     series = max(families.values(), key=len, default=[])
     if len(series) < 2:
         return "study"
-    starts = sorted(set(np.linspace(0, len(series) - 2, PROBES).astype(int)))
+    starts = end_to_end(len(series) - 1, PROBES)
     pairs = [[open_volume(file).bscan(0) for file in series[start : start + 2]] for start in starts]
     return folder_kind([(first, second) for first, second in pairs])
 

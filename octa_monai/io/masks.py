@@ -41,6 +41,12 @@ def _vessel(values: np.ndarray, label: str) -> np.ndarray:
     return share > 0.5
 
 
+def as_mask(image: np.ndarray) -> np.ndarray | None:
+    """An image of two values is a mask already, of the brighter one. Any other gives None."""
+    levels = np.unique(image[np.isfinite(image)])
+    return image == levels[1] if len(levels) == 2 else None
+
+
 def check_polarity(mask: np.ndarray, image: np.ndarray, source: Any) -> None:
     """Refuse black vessels on white, which is how some programs save a mask."""
     known = np.isfinite(image)

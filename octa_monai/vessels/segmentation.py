@@ -1,5 +1,6 @@
 """From an en-face image to its vessel mask."""
 
+from functools import cache
 from itertools import product
 from pathlib import Path
 from typing import Any
@@ -61,7 +62,11 @@ class EnFaceInferer(Inferer):
 
 
 def load_segmenter(model: str | Path | Model) -> Model:
-    return load_model(model, task="vessels")
+    """`RETINA` and `CAPILLARIES` are read only once, as choosing between them runs both on each image."""
+    return _shipped(model) if model in (RETINA, CAPILLARIES) else load_model(model, task="vessels")
+
+
+_shipped = cache(load_model)
 
 
 def choose_segmenter(image: np.ndarray, spacing: PixelSize | None) -> Path:
