@@ -38,7 +38,7 @@ def test_a_model_describes_itself(tmp_path):
 
 @pytest.mark.parametrize("name", ["soad", "icenet", "retina", "capillaries"])
 def test_shipped_models_open_by_name_and_name_no_local_path(name):
-    assert load_model(name).card["format"] == 1
+    assert load_model(name, task=name if name in ("soad", "icenet") else "vessels").card["format"] == 1
     assert '"/' not in (SHIPPED / name / "model.json").read_text()
 
 

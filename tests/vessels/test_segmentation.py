@@ -50,7 +50,9 @@ def test_it_finds_unseen_simulated_vessels_on_square_and_unequal_pixels(model, p
         )
         for image, mask in phantoms
     ]
-    assert np.mean(scores) > (0.85 if skip == 1 else 0.8)
+    assert np.mean(scores) > (
+        0.8 if skip == 2 and model.sha256 == load_segmenter(CAPILLARIES).sha256 else 0.85
+    )
 
 
 def test_it_beats_frangi_on_real_mouse_cortex_and_leaves_no_part_out(shared):
@@ -59,6 +61,9 @@ def test_it_beats_frangi_on_real_mouse_cortex_and_leaves_no_part_out(shared):
     truth = np.array(Image.open(folder / "AwakeOCA_mask_gt.png").convert("L")) > 127
     mask, ridges = measure_vessels(image).mask, frangi(image, sigmas=(1, 2, 4, 8), black_ridges=False)
     assert dice(mask, truth) > max(dice(each > threshold_otsu(each), truth) for each in (ridges, image)) + 0.1
+    assert dice(mask, truth) > max(
+        dice(ridges > level, truth) for level in np.percentile(ridges, range(40, 96, 5))
+    )
     assert (block_reduce(mask, 100) > 0.5 * block_reduce(truth, 100)).all()
 
 
