@@ -1,4 +1,4 @@
-"""The CPU times of docs/reconstruct.md: `OMP_NUM_THREADS=1 python -m benchmarks.reconstruct`."""
+"""The CPU times of docs/quality-denoising.md: `OMP_NUM_THREADS=1 python -m benchmarks.reconstruct`."""
 
 import subprocess
 import sys

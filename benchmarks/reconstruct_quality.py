@@ -1,4 +1,4 @@
-"""The simulated figures of docs/reconstruct.md: `python -m benchmarks.reconstruct_quality TABLE`.
+"""The simulated figures of docs/quality-denoising.md: `python -m benchmarks.reconstruct_quality TABLE`.
 
 The shipped weights never saw these seeds. The table `fits` informed the length and mix of the fit.
 """
