@@ -119,6 +119,8 @@ def open_repeats(
     `skip_frames` come before the first whole position, and `dropped_at` names a position for each frame
     that it lacks. With either, an incomplete last position is left out.
     """
+    if order is not None:
+        check_choice("--order", order, ORDERS)
     lost: dict[str, Any] = {} if skip_frames is None else {"skip_frames": skip_frames}
     if dropped_at:
         lost["dropped_at"] = list(dropped_at)
@@ -131,8 +133,6 @@ def open_repeats(
 
 
 def _arrange(stored: Stored, repeats: int | None, order: str | None, lost: dict[str, Any]) -> Repeats:
-    if order is not None:
-        check_choice("--order", order, ORDERS)
     if stored.axes == "CZYX" and stored.axes_from.startswith("the default"):
         stored = replace(stored, axes="ZTYX")  # here a first axis of length 1 is one position, not spare
     if stored.has_repeats:

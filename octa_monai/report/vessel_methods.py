@@ -40,6 +40,9 @@ def vessel_methods(record: Mapping[str, Any], *, unit: str, regions: bool) -> li
         "Tortuosity is the branches' total length over the total distance between their ends, and the "
         "fractal dimension is from box counting on the skeleton.",
         f"Tissue more than {settings['gap']:.4g} {unit} from any vessel of the mask counts as non-perfused.",
+        *["Motion stripes were replaced by interpolation, or left out if over five B-scans thick."]
+        * ("stripes" in record),
+        *["Shadows were looked for in the structural volume, and left out."] * ("shadow_percent" in record),
         *["B-scans that could not be recovered were left out."] * bool(lost),
     ]
 

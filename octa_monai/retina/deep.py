@@ -36,11 +36,3 @@ def deep_mask(
     bright = np.isfinite(deep) & (flow > least)
     pieces, _ = ndimage.label(bright, np.ones((3, 3)))
     return bright & (np.bincount(pieces.ravel()) * sides.prod() > SPECK_UM2)[pieces]
-
-
-def misses_the_bed(image: np.ndarray, mask: np.ndarray, spacing: PixelSize | None) -> bool:
-    """Whether much of the image is far from the `mask`, and yet about as bright as the rest."""
-    known = np.isfinite(image)
-    far = ndimage.distance_transform_edt(~mask, spacing or ASSUMED_SPACING) > 2 * MESH
-    flow = image - np.nanmin(image)
-    return bool(0.2 < far[known].mean() < 1 and flow[far & known].mean() > 0.7 * flow[~far & known].mean())

@@ -21,6 +21,9 @@ POCKET_UM = 5  # by how much a space must be wider than its mouth, on each side,
 OPEN_UM = 55  # half the width from which a mouth is no mere break in a faint capillary
 SURROUND_UM = 500
 LEAST_PROMINENCE, MOST_BRIGHTNESS = 2.5, 0.55  # of a zone, against the gaps and the image around it
+# Shadows and patches without flow are mostly smaller than this. So small a zone is believed only where the
+# eye was looking: within this share of the way from the field's centre to its edge.
+SMALL_ZONE_UM2, FIXATION = 150_000, 0.2
 MOST_DOUBT = 0.2  # the share of the zone's area that its open mouths may lead to
 OUTLINE_UM = 10  # the sigma that takes the pixels' steps out of the outline
 EIGHT = np.ones((3, 3))
@@ -51,6 +54,9 @@ def find_faz(image: np.ndarray, mask: np.ndarray, spacing: PixelSize) -> tuple[n
     rim = ndimage.binary_dilation(np.pad(zone, 1)) & ~np.pad(zone, 1)
     if np.pad(~valid, 1, constant_values=True)[rim].mean() > 0.1:
         return zone, CUT_FAZ
+    off_centre = np.hypot(*(2 * np.divide(ndimage.center_of_mass(zone), zone.shape) - 1))
+    if zone.sum() * math.prod(spacing) < SMALL_ZONE_UM2 and off_centre > FIXATION:
+        return nothing, NO_FOVEA
     return zone, OPEN_FAZ if widest.sum() > (1 + MOST_DOUBT) * zone.sum() else None
 
 

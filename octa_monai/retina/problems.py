@@ -40,9 +40,5 @@ BLOODLESS = Problem(
 ONLY_TAILS = Problem(
     "The slab lies in the outer retina, where the tails of the vessels above pass for vessels, so there are "
     "no vessel numbers.",
-    "Give --plexus outer, without --keep-tails, to look for new vessels there.",
-)
-EVEN_BED = Problem(
-    "This deep plexus is too fine to be told from noise in one image, so there are no vessel numbers.",
-    "Measure the flow volume itself with --plexus deep, or choose a --method.",
+    "Give --plexus outer with --structure, and without --keep-tails, to look for new vessels there.",
 )

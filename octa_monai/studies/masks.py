@@ -1,7 +1,6 @@
 """The masks that belong to the members of a study."""
 
 import logging
-import os
 from pathlib import Path
 from typing import Any
 
@@ -11,6 +10,7 @@ from octa_monai.io.corrections import EN_FACE, MASKS
 from octa_monai.io.discovery import readable_files
 from octa_monai.io.storage.names import stem, subfolder, visible
 from octa_monai.studies.members import LABEL_APP, MASK_ENDINGS, MASK_FOLDERS, is_folder
+from octa_monai.studies.partners import nothing_for
 
 log = logging.getLogger(__name__)
 
@@ -74,10 +74,8 @@ def study_masks(entries: dict[str, Path], source: Path, mask: Any, *, use_correc
     if mask is None:
         folder = corrected_masks(source) if use_corrected else None
         masks = find_masks(entries, folder) if folder else {}
-    elif not isinstance(mask, str | os.PathLike) or not (masks := find_masks(entries, Path(mask))):
-        raise OctaError(
-            f"--mask must be a folder of masks named as the images, such as {next(iter(entries))}.tif"
-        )
+    elif not is_folder(mask) or not (masks := find_masks(entries, Path(mask))):
+        raise nothing_for(f"a scan, such as {next(iter(entries))}.tif", "mask", mask)
     if masks:
         log.info("%d of %d images have a mask; any others are segmented", len(masks), len(entries))
     return masks

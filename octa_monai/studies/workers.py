@@ -17,6 +17,8 @@ from octa_monai.errors import OctaError, explain_memory
 log = logging.getLogger(__name__)
 # A process takes 1 GB, and as long to start as a dozen en-face images take to measure.
 IMAGES_FOR_A_PROCESS, MOST_PROCESSES = 16, 4
+# The first members also load the libraries, so the time left is told only after so many, or so long.
+SETTLING_SHARE, SETTLING_SECONDS = 0.05, 60
 
 
 @dataclass(frozen=True)
@@ -106,10 +108,12 @@ class Progress:
             log.error("%s %s failed: %s", count, outcome.name, outcome.error)
             return
         now, left = time.monotonic(), sum(self.left.values())
-        then, left_then = self.history[len(self.history) // 2]  # the start was slowed by loading libraries
+        then, left_then = self.history[len(self.history) // 2]
+        is_settled = len(self.history) > max(1, SETTLING_SHARE * self.count) or now - then >= SETTLING_SECONDS
         self.history.append((now, left))
         seconds = (now - then) * left / (left_then - left)
-        log.info("%s %s is done%s", count, outcome.name, f"; about {duration(seconds)} left" * bool(left))
+        estimate = f"; about {duration(seconds)} left" if left and is_settled else ""
+        log.info("%s %s is done%s", count, outcome.name, estimate)
 
 
 def duration(seconds: float) -> str:

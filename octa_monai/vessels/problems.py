@@ -27,6 +27,12 @@ INVERTED = Problem(
     "The image seems inverted, with dark vessels on a bright background, so there are no vessel numbers.",
     "Invert it (in Fiji, Edit > Invert), or give the angiogram if this is a structural image.",
 )
+EVEN_BED = Problem(
+    "Much of the image is as bright as its vessels but too fine to be told from noise, as a deep plexus is "
+    "on coarse pixels, so there are no vessel numbers.",
+    "For a retina, measure the flow volume itself with --plexus deep. Otherwise denoise the volume, or "
+    "choose a --method.",
+)
 SHEETS = {
     "above": Problem(
         "A bright sheet above the vessels, such as a cover glass, swamps the projection, so there are no "

@@ -5,6 +5,8 @@ from collections.abc import Callable
 import numpy as np
 from scipy import ndimage
 
+from octa_monai.io.masks import DENSEST_BED
+from octa_monai.vessels.grid import fill_from_nearest
 from octa_monai.vessels.problems import INVERTED, NO_VESSELS, Problem
 from octa_monai.vessels.quality import ridge_contrast
 
@@ -14,6 +16,7 @@ LEAST_SURE_SHARE = 0.1  # of what is marked; mottling gets only doubtful marks
 DARK_RIDGES = -0.04  # of ridge contrast
 THICKEST_STRIPE = 4  # rows
 LONG = 0.6  # of the image's shorter side
+BESIDE = 6  # pixels from the mask, within which a vessel may still glow
 
 
 def image_problem(
@@ -24,6 +27,21 @@ def image_problem(
     if (not shown or ridge_contrast(image) < DARK_RIDGES) and _runs_through(segment(-image)):
         return INVERTED
     return None if shown else NO_VESSELS
+
+
+def misses_the_bed(image: np.ndarray, mask: np.ndarray) -> bool:
+    """Whether more pixels outshine the mask's median vessel far from the mask than in it."""
+    if not mask.any():
+        return False
+    smooth = ndimage.gaussian_filter(fill_from_nearest(image), 1)
+    bright = np.isfinite(image) & (smooth > np.median(smooth[mask]))
+    return np.count_nonzero(bright & ~ndimage.maximum_filter(mask, 2 * BESIDE - 1)) > mask.sum() / 2
+
+
+def is_black_on_white(mask: np.ndarray) -> bool:
+    """For a mask without its image: vessels are lines, and the gaps between them are not."""
+    is_dense = 1 - DENSEST_BED < mask.mean() < 1
+    return is_dense and ridge_contrast(ndimage.gaussian_filter(mask.astype(np.float32), 0.7)) < DARK_RIDGES
 
 
 def _shows_vessels(probability: np.ndarray) -> bool:

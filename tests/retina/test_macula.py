@@ -63,6 +63,12 @@ def test_a_drawn_zone_is_found_off_centre_and_through_a_break_in_its_ring(spacin
     assert faz_shape(zone, spacing) == pytest.approx((np.pi * 300**2, np.pi * 600, 1), rel=0.07)
 
 
+def test_a_small_gap_is_the_zone_only_where_the_eye_was_looking():
+    for centre, problem in (((60, -90), None), ((500, 700), NO_FOVEA)):
+        mask = net(*places((10, 10), centre=centre), radius=170)
+        assert find_faz(mask * 1.0, mask, (10, 10))[1] == problem
+
+
 def test_a_square_has_its_perimeter_and_circularity():
     assert faz_shape(np.ones((50, 100), bool), (16, 8)) == pytest.approx((800**2, 3200, np.pi / 4), rel=0.05)
 

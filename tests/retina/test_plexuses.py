@@ -7,11 +7,11 @@ from functools import partial
 import numpy as np
 import pytest
 
-from octa_monai import layers, measure_vessels, project
+from octa_monai import layers, measure_vessels, project, simulate
 from octa_monai.errors import OctaError
 from octa_monai.io import open_volume, write_volume
 from octa_monai.metrics.overlap import dice
-from octa_monai.retina.deep import misses_the_bed
+from octa_monai.retina.bloodless import bloodless_layer
 from octa_monai.retina.patches import flow_deficits
 from octa_monai.simulation.retina import FAZ_RADIUS_UM, simulate_macula
 
@@ -105,11 +105,35 @@ def test_deficits_are_the_gaps_wider_than_a_normal_one():
     assert not flow_deficits(np.where(image, 1 + np.arange(100) / 1e6, np.nan), None)[image == 0].any()
 
 
-def test_a_bright_bed_that_the_mask_lacks_is_missed_and_a_dark_one_is_not():
-    mask = np.zeros((80, 80), bool)
-    mask[:30:3] = True
-    grain = np.random.default_rng(0).random(mask.shape)
-    assert misses_the_bed(grain, mask, (15, 15)) and not misses_the_bed(grain + 3 * mask, mask, (15, 15))
+def test_the_outer_retina_is_known_in_a_flow_volume_alone(macula):
+    def row(slab):
+        return measure_vessels(macula.flow, spacing=macula.spacing, slab=slab).row()
+
+    outer, inner = row((280, 380)), row((100, 270))
+    assert np.isnan(outer["area_density_percent"]) and "outer retina" in outer["problem"]
+    assert inner["problem"] is None and inner["area_density_percent"] > 20
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_the_gap_under_a_dim_cover_glass_is_no_outer_retina(seed):
+    cortex = simulate(shape=(9, 96, 160), motion=0, seed=seed).scan.astype(np.float32)
+    covered = np.pad(cortex, ((0, 0), (40, 0), (0, 0)), "minimum")
+    covered[:, 8:16] += cortex.mean() * np.random.default_rng(seed).gamma(4, 0.25, (9, 8, 160))
+    assert bloodless_layer(open_volume(cortex)) is None and bloodless_layer(open_volume(covered)) is None
+
+
+@pytest.mark.parametrize("display", [np.asarray, lambda amplitude: 20 * np.log10(amplitude)])
+def test_a_shadow_is_left_out_and_a_loss_of_flow_is_not(macula, display):
+    rows, columns = np.indices(macula.surfaces.shape[1:])
+    shadow, bare = (np.hypot(rows - 22, columns - at) < 16 for at in (24, 100))
+    dimmed = {
+        "source": macula.flow * np.where(shadow | bare, 0.1, 1)[:, None].astype(np.float32),
+        "structure": display(np.hypot(macula.structure * np.where(shadow, 0.2, 1)[:, None], 0.3)),
+    }
+    result = measure_vessels(**dimmed, surfaces=macula.surfaces, plexus="retina", spacing=macula.spacing)
+    left_out = np.isnan(result.image)
+    assert dice(left_out, shadow) > 0.85 and not left_out[:, 50:].any()
+    assert result.vessels.non_perfused[bare].mean() > 0.3 and "shadow" in " ".join(result.record["methods"])
 
 
 def test_a_retina_without_a_slab_or_a_structure_is_told_its_flags(macula, caplog):

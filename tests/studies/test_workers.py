@@ -27,6 +27,16 @@ def test_the_time_left_follows_the_sizes_and_not_the_failures(monkeypatch, caplo
     monkeypatch.setattr(workers.time, "monotonic", lambda: now[0])
     progress = Progress({"bad": 5, "small": 1, "large": 3})
     progress.tell(Outcome("bad", error="cut off"))
-    now[0] = 20
+    now[0] = 200
     progress.tell(Outcome("small"))
-    assert caplog.messages == ["[1/3] bad failed: cut off", "[2/3] small is done; about 60 s left"]
+    assert caplog.messages == ["[1/3] bad failed: cut off", "[2/3] small is done; about 10 min left"]
+
+
+def test_loading_the_libraries_is_no_part_of_the_time_left(monkeypatch, caplog):
+    caplog.set_level(logging.INFO, "octa_monai")
+    monkeypatch.setattr(workers.time, "monotonic", iter([0, *range(9, 49)]).__next__)
+    progress = Progress(dict.fromkeys(map(str, range(40)), 1))
+    for name in list(progress.left):
+        progress.tell(Outcome(name))
+    told = [message.partition("; ")[2] for message in caplog.messages]
+    assert told == ["", "", *(f"about {left} s left" for left in range(37, 0, -1)), ""]

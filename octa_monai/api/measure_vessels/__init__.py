@@ -2,6 +2,7 @@
 
 import logging
 import math
+import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import partial
@@ -30,7 +31,7 @@ from octa_monai.retina.layers import SURFACES
 from octa_monai.retina.result import RetinaResult
 from octa_monai.studies.masks import own_mask, own_rois, study_masks
 from octa_monai.studies.measured import replacing_measures
-from octa_monai.studies.members import is_folder
+from octa_monai.studies.partners import check_not_shared, listed
 from octa_monai.studies.pictures import find_study
 from octa_monai.studies.workers import attempt, each_outcome, raise_failures
 from octa_monai.vessels.problems import MIXED_SPACING
@@ -114,20 +115,22 @@ def measure_vessels(
         reading=options,
         eye=the_eye,
     )
-    rois = [] if roi is None else list(roi) if isinstance(roi, list | tuple) else [roi]
+    rois = listed(roi)
+    files = [mask, faz, eyes, depths.structure, *depths.sources, *rois]
+    for file in files:
+        if isinstance(file, str | os.PathLike) and not Path(file).exists():
+            raise OctaError(f"{file} does not exist")
+    if model is not None and mask is None:
+        from octa_monai.vessels.segmentation import load_segmenter
+
+        load_segmenter(model)  # or a wrong one would fail once for each image of a study
     if output is not None:
-        inputs = [source, mask, model, faz, eyes, depths.structure, *depths.sources, *rois]
-        check_output(output, overwrite=overwrite, inputs=inputs)
+        check_output(output, overwrite=overwrite, inputs=[source, model, *files])
         if Path(output).is_file():
             raise OctaError(f"--output must be a folder, but {output} is a file")
     entries = find_study(source, folder)
     if entries is not None:
-        if len(entries) > 1:
-            depths.check_study()
-            if faz is not None and not is_folder(faz):
-                raise OctaError(
-                    "--faz belongs to one image; for a study, give a folder of zones named like them"
-                )
+        check_not_shared([{**vars(depths), "mask": mask, "faz": faz}] * len(entries))
         use_corrected = dimensions == 2 and not analysis.names_a_method  # MONAI Label's masks are flat
         masks = study_masks(entries, Path(source), mask, use_corrected=use_corrected)
         return _study(analysis, entries, masks, rois, output)

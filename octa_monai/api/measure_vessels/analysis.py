@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from octa_monai.api.measure_vessels.eye import Eye
-from octa_monai.api.project.en_face import Depths, EnFace, make_en_face
+from octa_monai.api.project.en_face import Depths, EnFace, make_en_face, ruined_bscans
 from octa_monai.data.input_kind import check_flow
 from octa_monai.errors import OctaError, check_choice
 from octa_monai.io import Volume, open_volume
@@ -19,10 +19,10 @@ from octa_monai.io.masks import as_mask, check_polarity, read_mask
 from octa_monai.io.record import own_record
 from octa_monai.io.rois.regions import read_regions
 from octa_monai.report.vessel_methods import vessel_methods
-from octa_monai.retina.deep import deep_mask, misses_the_bed
+from octa_monai.retina.deep import deep_mask
 from octa_monai.retina.patches import flow_deficits, new_vessels
 from octa_monai.retina.plexuses import INNER
-from octa_monai.retina.problems import BLOODLESS, EVEN_BED, ONLY_TAILS, UNRESOLVED
+from octa_monai.retina.problems import BLOODLESS, ONLY_TAILS, UNRESOLVED
 from octa_monai.retina.result import RetinaResult
 from octa_monai.studies.measured import is_measure
 from octa_monai.vessels.grid import PixelSize
@@ -30,7 +30,10 @@ from octa_monai.vessels.margins import constant_margins
 from octa_monai.vessels.problems import BLANK_MASK, INVERTED, NO_VESSELS, SHEETS, Problem
 from octa_monai.vessels.quality import signal_quality
 from octa_monai.vessels.result import VesselResult
+from octa_monai.vessels.shadows import find_shadows
+from octa_monai.vessels.stripes import marked_stripes, without_stripes
 from octa_monai.vessels.thresholds import THRESHOLDS
+from octa_monai.vessels.trust import is_black_on_white
 from octa_monai.vessels.vasculature import check_distance, trace
 
 if TYPE_CHECKING:
@@ -90,16 +93,27 @@ class VesselAnalysis:
             raise OctaError(f"{name} has no pixel to measure: all are missing or unrecovered")
         is_scan = given is not None or self.names_a_method or view.tails == "removed"
         drawn = None if is_scan else as_mask(image)
+        hidden: dict[str, Any] = {"unrecovered": view.unrecovered}
         if drawn is None:
-            if view.plexuses or (view.plexus, view.tails) != (
-                "outer",
-                "removed",
-            ):  # that one is black by design
-                image[constant_margins(view.plexuses.images["retina"] if view.plexuses else image)] = np.nan
+            lit = view.plexuses.images["retina"] if view.plexuses else image
+            if view.plexuses or (view.plexus, view.tails) != ("outer", "removed"):  # that is black by design
+                image[constant_margins(lit)] = np.nan
+            if depths.structure is not None and not self.unchecked:
+                hidden |= _hide_shadows(name, image, find_shadows(depths.structure_of(volume), lit))
             mask, origin, found = self._mask(image, view, given)
+            if given is None and (stripes := self._stripes(image, mask)):
+                log.warning("%s: %d B-scans are motion stripes, and were taken out", name, len(stripes))
+                image, lost = without_stripes(image, stripes)
+                hidden |= {"stripes": stripes, "unrecovered": sorted({*view.unrecovered, *lost})}
+                mask, origin, found = self._mask(image, view, given)
         else:
             if not self.unchecked:
                 check_polarity(drawn, None, "the input")
+                if is_black_on_white(drawn):
+                    raise OctaError(
+                        "the input seems inverted: its black parts are shaped like vessels; "
+                        "make the background 0, or add --unchecked"
+                    )
             log.info("The input is a mask already, so it is measured as it is")
             mask, origin, found = drawn, {"mask": "input"}, []
             image[_left_out_before(volume.path, image.shape)] = np.nan
@@ -110,7 +124,7 @@ class VesselAnalysis:
         record = {
             "command": "vessels",
             "input": volume.path and volume.path.name,
-            "unrecovered": view.unrecovered,
+            **hidden,
             "sheet": view.sheet,
             **facts,
             **origin,
@@ -128,7 +142,15 @@ class VesselAnalysis:
 
     def _trusted_mask(self, spacing: PixelSize | None, image: np.ndarray) -> np.ndarray | None:
         mask, _, problems = self.segmenter(image, spacing, None)
+        if stripes := self._stripes(image, mask):
+            mask, _, problems = self.segmenter(without_stripes(image, stripes)[0], spacing, None)
         return None if problems else mask
+
+    def _stripes(self, image: np.ndarray, mask: np.ndarray) -> list[int]:
+        """A method or a model that the user has named gets the image as it is."""
+        if self.unchecked or self.names_a_method:
+            return []
+        return marked_stripes(image, mask, lambda: ruined_bscans(open_volume(image)))
 
     def _plexus_mask(self, image: np.ndarray, view: EnFace) -> tuple[np.ndarray, dict, list[Problem]] | None:
         """For the slabs of a retina that the segmenter cannot read by itself."""
@@ -143,9 +165,7 @@ class VesselAnalysis:
         if view.plexus == "outer":
             return None if self.unchecked else (nothing, {"mask": "none"}, [ONLY_TAILS])
         if view.plexuses is None:
-            mask, origin, problems = self.segmenter(image, view.spacing, None)
-            missed = not self.unchecked and not problems and misses_the_bed(image, mask, view.spacing)
-            return (nothing, origin, [EVEN_BED]) if missed else (mask, origin, problems)
+            return None
         above = np.where(np.isnan(image), np.nan, view.plexuses.images["superficial"])
         mask, origin, problems = self.segmenter(above, view.spacing, None)
         if problems or not mask.any():
@@ -168,6 +188,15 @@ class VesselAnalysis:
             check_polarity(mask, image, given)
         refused = isinstance(given, str | os.PathLike) and own_record(Path(given)).get("problems")
         return mask, {"mask": "given"}, [BLANK_MASK] if refused and not mask.any() else []
+
+
+def _hide_shadows(name: str, image: np.ndarray, shadows: np.ndarray) -> dict[str, float]:
+    """Leave them out of the `image`, and give what the record says of them."""
+    percent = 100 * float(np.mean(shadows & np.isfinite(image)))
+    image[shadows] = np.nan
+    if percent:
+        log.warning("%s: %.2g%% of the field lies in a shadow, and counts in no measure", name, percent)
+    return {"shadow_percent": percent}
 
 
 def _left_out_before(mask: Path | None, shape: tuple[int, ...]) -> np.ndarray:

@@ -9,7 +9,7 @@ from octa_monai import devices, vessels
 from octa_monai.engines.distributed import choose_device
 from octa_monai.models.folders import Model
 from octa_monai.vessels.grid import PixelSize
-from octa_monai.vessels.problems import LARGE_VESSELS_ONLY, NO_VESSELS, Problem
+from octa_monai.vessels.problems import EVEN_BED, LARGE_VESSELS_ONLY, NO_VESSELS, Problem
 from octa_monai.vessels.segmentation import (
     CAPILLARIES,
     RETINA,
@@ -18,7 +18,7 @@ from octa_monai.vessels.segmentation import (
     vessel_probability,
 )
 from octa_monai.vessels.thresholds import THRESHOLDS
-from octa_monai.vessels.trust import image_problem
+from octa_monai.vessels.trust import image_problem, misses_the_bed
 
 CONFIGS = Path(vessels.__file__).with_name("configs")
 
@@ -60,6 +60,8 @@ class Segmenter:
         if seen is None or self.name != CAPILLARIES.name:
             seen = self._probability(image, spacing, self.model)
         mask = seen > THRESHOLD
+        if self.checked and self.name == CAPILLARIES.name and misses_the_bed(image, mask):
+            return Segmentation(np.zeros(image.shape, bool), self._origin(), [EVEN_BED])
         applies = {
             LARGE_VESSELS_ONLY: self.name == RETINA.name,
             NO_VESSELS: own and self.checked and not mask.any(),

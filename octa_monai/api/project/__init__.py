@@ -24,6 +24,7 @@ from octa_monai.io.storage.atomic import PathLike
 from octa_monai.io.storage.names import ending
 from octa_monai.io.writer import en_face_of
 from octa_monai.studies.members import find_volumes, is_folder
+from octa_monai.studies.partners import check_not_shared
 from octa_monai.studies.pictures import kind_of
 from octa_monai.studies.request import Request
 from octa_monai.studies.walk import each_volume
@@ -65,8 +66,7 @@ def project(
     if cleaned is not None and (not depths.plexus or depths.keep_tails or len(members) > 1):
         raise OctaError("--cleaned is one volume without its tails, so it needs --plexus and no --keep-tails")
     settings = {"mode": mode, "unchecked": unchecked, **depths.settings()}
-    if len(members) > 1:
-        depths.check_study()
+    check_not_shared([vars(depths)] * len(members))
 
     def partners(member: Path) -> dict[str, Any]:
         own = depths.of(open_volume(member, **options))

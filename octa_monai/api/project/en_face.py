@@ -3,6 +3,7 @@
 import logging
 import os
 from dataclasses import dataclass, replace
+from numbers import Real
 from pathlib import Path
 from typing import Any
 
@@ -15,7 +16,6 @@ from octa_monai.denoising.motion import UnclearMotionError
 from octa_monai.denoising.plausibility import check_not_en_face
 from octa_monai.errors import OctaError, check_choice
 from octa_monai.io import Volume, open_volume, record_path
-from octa_monai.io.discovery import is_slice_folder
 from octa_monai.io.record import read_record
 from octa_monai.io.storage.layout import by
 from octa_monai.io.storage.marks import is_drawn
@@ -23,13 +23,13 @@ from octa_monai.io.surfaces import read_surfaces
 from octa_monai.retina.plexuses import PLEXUSES
 from octa_monai.retina.result import Plexuses
 from octa_monai.studies import partners
-from octa_monai.studies.members import is_folder
 from octa_monai.vessels.grid import PixelSize, square_shape
 from octa_monai.vessels.projection import Slab, project_volume
 from octa_monai.vessels.sheet import swamping_sheet
 from octa_monai.vessels.surface import detect_surface
 
 log = logging.getLogger(__name__)
+UPSIDE_DOWN = "the slab ends above its start; give the upper bound or surface first"
 FEWEST_PLANES = 24
 BLINK_LEVEL = 0.4  # of the brightness of a usual row's vessels
 
@@ -66,6 +66,25 @@ class Depths:
             )
         if self.keep_tails and not self.plexus:
             raise OctaError("tails are removed only with --plexus, so --keep-tails would do nothing")
+        if not self.plexus:
+            self._check_slab()
+
+    def _check_slab(self) -> None:
+        check_choice("--from", self.origin or "top", ("top", "surface"))
+        origins = [bool(self.sources), self._is_detected, self.origin == "top"]
+        if sum(origins) > 1:
+            raise OctaError("a slab has one origin: give only one of --from, --structure and --surfaces")
+        if self.slab is not None and self.slab_voxels is not None:
+            raise OctaError("give --slab or --slab-voxels, not both")
+        bounds = self.slab_voxels if self.slab is None else self.slab
+        if bounds is not None and (len(bounds) != 2 or not all(isinstance(each, Real) for each in bounds)):
+            raise OctaError(f"a slab is two numbers, its start and its end, but this one is {list(bounds)}")
+        if bounds is not None and not self.sources and bounds[1] <= bounds[0]:
+            raise OctaError(UPSIDE_DOWN)
+
+    @property
+    def _is_detected(self) -> bool:
+        return self.origin == "surface" or self.structure is not None
 
     @classmethod
     def take_from(cls, options: dict[str, Any]) -> "Depths":
@@ -74,8 +93,7 @@ class Depths:
 
     @property
     def sources(self) -> list[Any]:
-        listed = self.surfaces if isinstance(self.surfaces, list | tuple) else [self.surfaces]
-        return [source for source in listed if source is not None]
+        return partners.listed(self.surfaces)
 
     def settings(self) -> dict[str, Any]:
         """The options given, as plain values."""
@@ -86,42 +104,31 @@ class Depths:
             named["structure"] = _name(self.structure)
         return named | ({"surfaces": list(map(_name, self.sources))} if self.sources else {})
 
-    def check_study(self) -> None:
-        """Each member of a study needs its own structure and surfaces."""
-        for source in (source for source in (self.structure, *self.sources) if source is not None):
-            if not is_folder(source) or is_slice_folder(Path(source)):
-                raise OctaError(
-                    "--surfaces and --structure belong to one volume; for a study, give a folder that holds "
-                    "one for each, named like it"
-                )
-
     def of(self, volume: Volume) -> "Depths":
         """With this volume's own structure and surfaces, from folders that hold those of a study."""
 
-        def own(source: Any, endings: tuple[str, ...]) -> Any:
-            is_volume = is_folder(source) and is_slice_folder(Path(source))
-            return source if is_volume else partners.partner(volume.path, source, endings)
+        def own(option: str, source: Any, endings: tuple[str, ...]) -> Any:
+            is_shared = partners.serves_a_study(option, source)
+            return partners.partner(volume.path, source, endings) if is_shared else source
 
-        structure = own(self.structure, partners.STRUCTURE)
-        surfaces = [found for source in self.sources if (found := own(source, partners.SURFACES)) is not None]
+        structure = own("structure", self.structure, partners.STRUCTURE)
+        surfaces = partners.listed([own("surfaces", source, partners.SURFACES) for source in self.sources])
         if self.plexus and self.structure is None and len(volume) > 1:
             structure = partners.structure_beside(volume.path)
-        lacks_surfaces = len(surfaces) < len(self.sources) and not (self.plexus and structure is not None)
-        if lacks_surfaces or (self.structure is not None and structure is None):
-            flag, folder = (
-                ("--surfaces", self.sources[0]) if lacks_surfaces else ("--structure", self.structure)
-            )
-            raise OctaError(f"{flag} {folder} holds nothing that is named like {volume.name}")
+        if len(surfaces) < len(self.sources) and not (self.plexus and structure is not None):
+            raise partners.nothing_for(volume.name, "surfaces", self.sources[0])
+        if self.structure is not None and structure is None:
+            raise partners.nothing_for(volume.name, "structure", self.structure)
         return replace(self, structure=structure, surfaces=surfaces or None)
 
     def retina(self, volume: Volume, *, checked: bool = True) -> Retina:
         return open_retina(volume, *self._layered(volume), checked=checked)
 
     def is_in_outer_retina(self, volume: Volume, slab: Slab) -> bool:
-        return in_outer_retina(slab, *self._layered(volume))
+        return in_outer_retina(slab, volume, *self._layered(volume))
 
     def _layered(self, volume: Volume) -> tuple[Volume | None, list[np.ndarray]]:
-        structure = None if self.structure is None else self._structure(volume)
+        structure = None if self.structure is None else self.structure_of(volume)
         return structure, read_surfaces(self.sources, volume.shape)
 
     def resolve(self, volume: Volume) -> tuple[Slab, np.ndarray | float]:
@@ -134,14 +141,12 @@ class Depths:
         start, end = offsets or (0, 0 if lower else np.inf)
         slab = Slab(upper + start, (lower[0] if lower else upper) + end)
         if np.mean(slab.bottom < slab.top) > 0.5 or np.all(slab.bottom == slab.top):
-            raise OctaError("the slab ends above its start; give the upper bound or surface first")
+            raise OctaError(UPSIDE_DOWN)
         return slab, upper
 
     def _offsets(self, volume: Volume) -> tuple[float, float] | None:
         if self.slab is None:
             return self.slab_voxels
-        if self.slab_voxels is not None:
-            raise OctaError("give --slab or --slab-voxels, not both")
         if volume.spacing is None:
             raise OctaError(
                 f"--slab is in um, but {volume.name} has no spacing; add --spacing, or use --slab-voxels"
@@ -149,15 +154,12 @@ class Depths:
         return self.slab[0] / volume.spacing[1], self.slab[1] / volume.spacing[1]
 
     def _references(self, volume: Volume) -> list[Any]:
-        check_choice("--from", self.origin or "top", ("top", "surface"))
-        detected = self.origin == "surface" or self.structure is not None
-        if (self.sources and (detected or self.origin)) or (detected and self.origin == "top"):
-            raise OctaError("a slab has one origin: give only one of --from, --structure and --surfaces")
         if self.sources or self.layers:
             return self._chosen(read_surfaces(self.sources, volume.shape))
-        return [detect_surface(self._structure(volume))] if detected else [0.0]
+        return [detect_surface(self.structure_of(volume))] if self._is_detected else [0.0]
 
-    def _structure(self, volume: Volume) -> Volume:
+    def structure_of(self, volume: Volume) -> Volume:
+        """Without a structural volume, the flow volume stands in."""
         if self.structure is None:
             return volume
         structure, flow = open_volume(self.structure), volume.stored
@@ -313,15 +315,20 @@ def _blinks(volume: Volume, image: np.ndarray) -> list[int]:
         dark &= ndimage.binary_fill_holes(~dark)
     if not dark.any() or is_drawn(np.nan_to_num(image)):
         return []
-    from octa_monai.api.motion_flags import settle_motion  # it reads the whole volume again
-
-    try:
-        rows = np.intersect1d(np.flatnonzero(dark), settle_motion(volume, "auto")).tolist()
-    except UnclearMotionError:
-        return []
+    rows = np.intersect1d(np.flatnonzero(dark), ruined_bscans(volume)).tolist()
     if rows:
         log.warning("%s: %d B-scans are dark, as in a blink, and count in no measure", volume.name, len(rows))
     return rows
+
+
+def ruined_bscans(volume: Volume) -> list[int]:
+    """By the motion detector, which reads the whole volume; none if it cannot tell."""
+    from octa_monai.api.motion_flags import settle_motion
+
+    try:
+        return settle_motion(volume, "auto")
+    except UnclearMotionError:
+        return []
 
 
 def _check_axes(volume: Volume) -> None:

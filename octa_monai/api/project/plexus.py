@@ -8,6 +8,7 @@ import numpy as np
 
 from octa_monai.errors import OctaError
 from octa_monai.io import Volume
+from octa_monai.retina.bloodless import bloodless_layer
 from octa_monai.retina.layers import BRUCH, OPL, SURFACES, find_layers, sampled_layers
 from octa_monai.retina.plexuses import USUAL_THICKNESS_UM, assumed_voxel_depth, plexus_slab
 from octa_monai.retina.tails import WithoutTails
@@ -87,16 +88,18 @@ def five_surfaces(given: list[np.ndarray]) -> np.ndarray:
     return np.maximum.accumulate(surfaces)
 
 
-def in_outer_retina(slab: Slab, structure: Volume | None, given: list[np.ndarray]) -> bool:
-    """Whether a slab that the user has placed lies in a retina's bloodless layers, as far as can be told."""
+def in_outer_retina(slab: Slab, flow: Volume, structure: Volume | None, given: list[np.ndarray]) -> bool:
+    """Whether a slab that the user placed starts in a retina's bloodless layers, as far as can be told."""
     if len(given) == len(SURFACES):
-        rows, surfaces = np.arange(len(given[0])), np.stack(given)
+        rows, upper, lower = np.arange(len(flow)), given[OPL], given[BRUCH]
     elif structure is not None and (sample := sampled_layers(structure)):
-        rows, surfaces = sample
+        rows, upper, lower = sample[0], sample[1][OPL], sample[1][BRUCH]
+    elif np.any(slab.top) and (layer := bloodless_layer(flow)):
+        rows, upper, lower = layer
     else:
         return False
     top, bottom = (
         bound[rows] if isinstance(bound, np.ndarray) else bound for bound in (slab.top, slab.bottom)
     )
-    inside = np.minimum(bottom, surfaces[BRUCH]) - np.maximum(top, surfaces[OPL])
-    return bool(np.mean(inside > 0.8 * (bottom - top)) > 0.5)
+    thickness = np.minimum(bottom, lower) - top  # of the part that lies in the retina
+    return bool(np.mean((thickness > 0) & (upper - top < 0.2 * thickness)) > 0.5)

@@ -3,7 +3,7 @@
 import logging
 import os
 from collections.abc import Callable, Mapping, Sequence
-from contextlib import ExitStack
+from contextlib import ExitStack, nullcontext
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -12,7 +12,7 @@ from octa_monai.api.run.collect import collect
 from octa_monai.api.run.options import READING
 from octa_monai.api.run.plan import Job, describe, plan
 from octa_monai.api.run.settings import Settings, read_options, read_settings
-from octa_monai.api.run.steps import run_steps
+from octa_monai.api.run.steps import check_options, run_steps
 from octa_monai.errors import OctaError
 from octa_monai.io import check_output, write_record
 from octa_monai.io.record import own_record, plain, recorded_path
@@ -60,7 +60,8 @@ def run(
     """
     study, output = Path(study), Path(output)
     ranks = _ranks(device)
-    work = partial(run_steps, again=overwrite, device=ranks.device if ranks else device, progress=progress)
+    device = ranks.device if ranks else device
+    work = partial(run_steps, again=overwrite, device=device, progress=progress)
     if ranks and ranks.rank > 0:
         _work_in_ranks(ranks, [], work)
         return []
@@ -73,6 +74,8 @@ def run(
     members = _members(study, chosen)
     subject_of = find_subjects(members, _subjects_table(chosen, study, output))
     jobs = plan(members, subject_of, chosen, output, overwrite=overwrite)
+    with ranks.alone() if ranks else nullcontext():
+        check_options((step for job in jobs for step in job.left), device)
     log.info("%s", describe(jobs))
     with ExitStack() as stack:
         if not dry_run:

@@ -1,6 +1,5 @@
 """The files that go with one scan into its measuring: its mask, regions, structure, surfaces and zone."""
 
-from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -9,10 +8,10 @@ from typing import Any
 from octa_monai.api.run.steps import Step
 from octa_monai.errors import OctaError
 from octa_monai.io.companions import structure_path
-from octa_monai.io.discovery import is_slice_folder
 from octa_monai.studies import partners
 from octa_monai.studies.groups import Member
 from octa_monai.studies.masks import corrected_masks, find_masks, own_rois
+from octa_monai.studies.members import is_folder
 
 # With any of these, the image that is measured is not the one that was corrected in MONAI Label.
 _OTHER_IMAGE = {"dimensions", "plexus", "slab", "slab_voxels", "surfaces", "origin", "structure"}
@@ -34,18 +33,21 @@ class Beside:
         """With each folder that serves the whole study narrowed to this scan's own file."""
         given = self.given
         own = {"folder": None, "mask": self._mask(), "structure": self._structure()}
-        if own["mask"] and _is_folder(given.get("mask")):  # the method is for the scans without a mask
+        if own["mask"] and is_folder(given.get("mask")):  # the method is for the scans without a mask
             own |= {"method": None, "model": None}
         if "roi" in given:
-            sources = [self._place("roi", roi) if _is_folder(roi) else roi for roi in _listed(given["roi"])]
+            sources = [
+                self._place("roi", roi) if is_folder(roi) else roi for roi in partners.listed(given["roi"])
+            ]
             own["roi"] = own_rois(self.member.place.name, sources)
         if "surfaces" in given:
             found = [
-                self._partner("surfaces", each, partners.SURFACES) for each in _listed(given["surfaces"])
+                self._partner("surfaces", each, partners.SURFACES)
+                for each in partners.listed(given["surfaces"])
             ]
             is_spared = None in found and given.get("plexus") and own["structure"]
             own["surfaces"] = None if is_spared else [self._needed("surfaces", each) for each in found]
-        if _is_folder(faz := given.get("faz", "")):
+        if is_folder(faz := given.get("faz")):
             own |= {
                 "macula": True,
                 "faz": partners.partner(self.member.path, self._place("faz", faz), partners.FAZ),
@@ -61,7 +63,7 @@ class Beside:
 
     def _mask(self) -> Any:
         member, given = self.member, self.given
-        if _is_folder(given.get("mask")):
+        if is_folder(given.get("mask")):
             folders = [self._place("mask", given["mask"])]
         elif given.keys() & {"mask", "method", "model", *_OTHER_IMAGE}:
             return given.get("mask")
@@ -82,15 +84,13 @@ class Beside:
         return made[0] if made else partners.structure_beside(self.member.path)
 
     def _partner(self, option: str, source: Any, endings: tuple[str, ...]) -> Any:
-        if not _is_folder(source) or is_slice_folder(source):
+        if not partners.serves_a_study(option, source):
             return source
         return partners.partner(self.member.path, self._place(option, source), endings)
 
     def _needed(self, option: str, found: Any) -> Any:
         if found is None:
-            raise OctaError(
-                f"the folder given as {option} holds nothing that is named like {self.member.key}"
-            )
+            raise partners.nothing_for(self.member.key, option, partners.listed(self.given[option])[0].name)
         return found
 
     def _place(self, option: str, folder: Path) -> Path:
@@ -103,34 +103,10 @@ class Beside:
         return folder
 
 
-def check_not_shared(options: Sequence[Mapping[str, Any]]) -> None:
-    """Of every scan's measuring. One scan's mask or layers would give all the others its numbers."""
-    for option in ("mask", "faz", "surfaces", "structure"):
-        files = Counter(value for given in options for value in _listed(given.get(option, ())))
-        for file, count in files.items():
-            if count > 1 and isinstance(file, Path) and (file.is_file() or _is_one_volume(option, file)):
-                raise OctaError(
-                    f"{option} is {file.name}, which belongs to one scan, but is set for {count}; "
-                    'give a folder with a file for each, or set it under [scans."NAME".vessels]'
-                )
-
-
 def check_folders_used(options: Sequence[Mapping[str, Any]], narrowed: Sequence[Mapping[str, Any]]) -> None:
     """A scan may lack a corrected mask or zone, but a folder that serves none has its files misnamed."""
     for option in ("mask", "faz"):
         pairs = [(given.get(option), option in own) for given, own in zip(options, narrowed, strict=True)]
-        for folder in {folder for folder, _ in pairs if _is_folder(folder)}:
+        for folder in {folder for folder, _ in pairs if is_folder(folder)}:
             if (folder, True) not in pairs:
-                raise OctaError(f"{folder}, given as {option}, holds nothing that is named like a scan")
-
-
-def _is_one_volume(option: str, folder: Path) -> bool:
-    return option in ("surfaces", "structure") and is_slice_folder(folder)
-
-
-def _listed(value: Any) -> Sequence[Any]:
-    return value if isinstance(value, tuple) else [value]
-
-
-def _is_folder(value: Any) -> bool:
-    return isinstance(value, Path) and value.is_dir()
+                raise partners.nothing_for("a scan", option, folder)

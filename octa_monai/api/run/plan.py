@@ -7,17 +7,19 @@ from math import prod
 from pathlib import Path
 from typing import Any
 
-from octa_monai.api.run.beside import Beside, check_folders_used, check_not_shared
+from octa_monai.api.run.beside import Beside, check_folders_used
 from octa_monai.api.run.options import READING
 from octa_monai.api.run.settings import Settings
 from octa_monai.api.run.steps import Step
 from octa_monai.data.input_kind import repeat_layout
+from octa_monai.errors import OctaError
 from octa_monai.io import Volume
 from octa_monai.io.opening import open_stored
 from octa_monai.io.record import own_record
 from octa_monai.io.storage.names import ending
 from octa_monai.io.storage.stored import Stored
 from octa_monai.studies.groups import Member
+from octa_monai.studies.partners import check_not_shared
 from octa_monai.studies.workers import attempt
 
 FOLDERS = {"reconstruct": "flow", "denoise": "denoised", "vessels": "vessels"}
@@ -55,7 +57,7 @@ def plan(
     for member in members:
         by_name.setdefault(member.place.name, []).append(member)
     jobs, measuring = [], {member.key: settings.options("vessels", member) for member in members}
-    check_not_shared(list(measuring.values()))
+    check_not_shared(measuring.values())
     for member in members:
         namesakes = [
             (measuring[other.key], subjects[other.key] == subjects[member.key])
@@ -65,6 +67,8 @@ def plan(
         outcome = attempt(member.key, partial(_job, member, namesakes, settings, output, overwrite))
         jobs.append(outcome.value or Job(member, error=outcome.error))
     planned = [job for job in jobs if job.steps]
+    if not planned:
+        raise OctaError(f"no scan can be done: {jobs[0].error}")
     check_folders_used(
         [measuring[job.member.key] for job in planned], [job.steps[-1].options for job in planned]
     )

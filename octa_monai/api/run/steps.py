@@ -2,13 +2,15 @@
 
 import json
 import logging
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 import octa_monai
 from octa_monai.api.run.options import TWINS
+from octa_monai.errors import OctaError
 from octa_monai.io import atomic_path, open_volume, write_record
 from octa_monai.io.record import own_record
 from octa_monai.report.mask_preview import mask_preview
@@ -17,6 +19,18 @@ from octa_monai.studies.workers import overheard
 
 log = logging.getLogger(__name__)
 PREVIEW, WARNINGS = ".preview.json", "warnings"
+
+
+class _OptionsAcceptedError(Exception):
+    pass
+
+
+class _NoScan:
+    """A twin checks its options before it opens its source, and opening this one ends the call."""
+
+    @property
+    def stored(self) -> None:
+        raise _OptionsAcceptedError
 
 
 @dataclass(frozen=True)
@@ -47,6 +61,13 @@ class Step:
             return ""
         return self.request.difference(self.result, self.request.stamp(self.source))
 
+    def check_options(self, device: str | None) -> None:
+        try:
+            with suppress(_OptionsAcceptedError), overheard():
+                getattr(octa_monai, TWINS[self.name])(_NoScan(), **self.options, device=device)
+        except OctaError as error:
+            raise OctaError(f"the settings under [{self.name}] are wrong: {error}") from None
+
     def run(self, *, device: str | None, progress: bool) -> list[str]:
         """Gives the twin's warnings. The stamp comes last, so a step that was cut short is done again."""
         stamp = self.request.stamp(self.source)  # a damaged file fails here, before PyTorch is loaded
@@ -60,6 +81,12 @@ class Step:
         of_the_scan = [record.getMessage() for record in warned if record.name != "octa_monai.devices"]
         write_record(self.result, own_record(self.result) | stamp | {WARNINGS: of_the_scan})
         return [record.getMessage() for record in warned]
+
+
+def check_options(steps: Iterable[Step], device: str | None) -> None:
+    """Before any work, or a mistake would fail once for each scan, and perhaps only after hours."""
+    for step in {(step.name, repr(step.options)): step for step in steps}.values():
+        step.check_options(device)
 
 
 def run_steps(key: str, steps: Sequence[Step], *, again: bool, device: str | None, progress: bool) -> None:

@@ -98,9 +98,9 @@ def test_the_written_settings_repeat_the_study_after_a_move(study, draw, table, 
 
 def test_one_mask_never_serves_two_scans_of_one_name(study, draw):
     draw("masks/m1.tif", 3)
-    with pytest.raises(OctaError, match="6 of 6 scans failed"):
+    with pytest.raises(OctaError, match="masks needs the study's subfolders"):
         octa_monai.run(study, "out", settings={"vessels": {"mask": "masks"}})
-    assert "needs the study's subfolders" in Path("out/measures.csv").read_text()
+    assert not Path("out").exists()
 
 
 def test_a_killed_run_loses_no_finished_scan_and_a_rerun_loads_no_pytorch(study, table, written):
@@ -137,10 +137,11 @@ def test_the_output_must_be_this_studys_own(study, octa):
 
 def test_one_line_of_eyes_serves_two_scans_only_of_one_subject(study):
     Path("eyes.csv").write_text("name,eye\nm1,left\nm2,right\nm3,left\n")
-    with pytest.raises(OctaError, match="6 of 6"):
+    with pytest.raises(OctaError, match="one line of eyes cannot serve them"):
         octa_monai.run(study, "out", settings={"vessels": {"eyes": "eyes.csv"}})
     (study / "subjects.csv").write_text("scan,subject\nm1,A\nm2,B\nm3,C\n")
-    assert [row["eye"] for row in octa_monai.run(study, "out")] == ["left", "right", "left"] * 2
+    rows = octa_monai.run(study, "out", settings={"vessels": {"eyes": "eyes.csv"}})
+    assert [row["eye"] for row in rows] == ["left", "right", "left"] * 2
 
 
 def test_a_studys_own_subjects_stay_with_it_and_the_users_comments_stay_too(study):

@@ -1,11 +1,14 @@
 import inspect
 from pathlib import Path
 
+import numpy as np
 import pytest
 
 import octa_monai
 from octa_monai.api.run.options import OF_THE_RUN, TWINS, options_of
 from octa_monai.api.run.settings import read_settings
+from octa_monai.errors import OctaError
+from octa_monai.io import write_volume
 from octa_monai.studies.groups import Member
 
 
@@ -30,6 +33,14 @@ def test_every_option_of_a_twin_is_a_setting_with_its_default(step):
         ("denoise = false", 'skip = ["denoise"]'),
         ("skip = ['vessels']", "must be one of reconstruct, denoise"),
         ("[vessels]\nmethod = otsu", "line 2"),
+        ("[vessels]\nmethod = 'otso'", "did you mean otsu?"),
+        ("[vessels]\ngap = -1", "--gap"),
+        ("[vessels]\nslab = [100, 0]", "ends above its start"),
+        ("[vessels]\nslab = [100]", "two numbers"),
+        ("[vessels]\norigin = 'surfaces'", "did you mean surface?"),
+        ("[vessels]\nmodel = 'nowhere'", "nowhere"),
+        ("[scans.treated.vessels]\nroi = 'nowhere.roi'", "nowhere.roi does not exist"),
+        ("[reading]\nspacing = [-1, 2]", "positive lengths"),
         ("[scans.'treated/m9'.vessels]", "matches no scan"),
         ("groups = ['controls']", "did you mean control?"),
     ],
@@ -38,6 +49,22 @@ def test_a_mistake_is_named_before_anything_is_written(study, octa, text, cause)
     Path("s.toml").write_text(text)
     status, _, messages = octa("run", study, "--output", "out", "--settings", "s.toml")
     assert status == 1 and cause in messages and messages.count("\n") == 1 and not Path("out").exists()
+
+
+@pytest.mark.parametrize(
+    ("settings", "cause"),
+    [
+        ({"denoise": {"preset": "quick"}}, "--preset"),
+        ({"denoise": {"epochs": 0}}, "--epochs"),
+        ({"reconstruct": {"repeats": 2, "method": "omga"}}, "did you mean omag?"),
+        ({"vessels": {"plexus": "deeper"}}, "did you mean deep?"),
+    ],
+)
+def test_a_wrong_value_for_any_step_stops_a_study_of_volumes_before_it_begins(study, settings, cause):
+    write_volume(study / "control/volume.tif", np.random.default_rng(0).random((8, 16, 16), np.float32))
+    with pytest.raises(OctaError, match=cause):
+        octa_monai.run(study, "out", settings=settings)
+    assert not Path("out").exists()
 
 
 def test_paths_start_at_the_file_and_words_stay_words(tmp_path):
