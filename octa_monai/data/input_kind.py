@@ -39,7 +39,8 @@ def _refuse(volume: Volume, objection: str | None) -> None:
 
 
 def _read(volume: Volume, index: int) -> np.ndarray:
-    return np.nan_to_num(volume.bscan(index))
+    bscan = volume.bscan(index)
+    return np.nan_to_num(bscan) if np.isnan(bscan).any() else bscan
 
 
 def _not_bscans(volume: Volume) -> str | None:

@@ -22,9 +22,12 @@ class Slab:
     bottom: np.ndarray | float = np.inf
 
     def inside(self, shape: tuple[int, int, int], rows: slice) -> np.ndarray:
-        """Which voxels of those B-scans of a volume are in the slab."""
+        """Which voxels of those B-scans of a volume are in the slab. For a flat one, only (1, depth, 1)."""
         # Rounding keeps a bound such as 7.2 um / 2.4 um from landing just past its voxel.
-        top, bottom = (np.broadcast_to(b, shape[::2])[rows, None].round(4) for b in (self.top, self.bottom))
+        top, bottom = (
+            np.round(np.broadcast_to(bound, shape[::2])[rows, None] if np.ndim(bound) else [[[bound]]], 4)
+            for bound in (self.top, self.bottom)
+        )
         index = np.arange(shape[1], dtype=np.float32)[:, None]
         return (index >= top) & (index < bottom)
 
@@ -63,13 +66,19 @@ def project_slabs(volume: Volume, slabs: list[Slab], *, mode: str = "max") -> li
             if not depths.size:
                 continue
             chunk, inside = (array[:, depths[0] : depths[-1] + 1] for array in (whole, inside))
-            counted = inside & ~np.isnan(chunk)
-            count = counted.sum(axis=1)
-            missing[number] += int(np.count_nonzero(inside) - count.sum())
-            brightest = np.where(counted, chunk, -np.inf).argmax(axis=1)
-            if mode == "max":
-                values = np.take_along_axis(chunk, brightest[:, None], axis=1)[:, 0]
-            else:
-                values = chunk.sum(axis=1, where=counted, dtype=np.float64) / np.maximum(count, 1)
-            planes[number, :, rows] = np.where(count > 0, [values, brightest + depths[0]], np.nan)
+            image, brightest, lost = _project(chunk, inside, mode)
+            planes[number, :, rows], missing[number] = (image, brightest + depths[0]), missing[number] + lost
     return [Projection(image, depth, count) for (image, depth), count in zip(planes, missing, strict=True)]
+
+
+def _project(chunk: np.ndarray, inside: np.ndarray, mode: str) -> tuple[np.ndarray, np.ndarray, int]:
+    """The image and its brightest voxels' depths, NaN where no voxel is known; and how many are missing."""
+    kept = chunk if inside.all() else np.where(inside, chunk, np.float32(np.nan))
+    image = peak = np.fmax.reduce(kept, axis=1)
+    brightest = np.where(np.isnan(peak), np.nan, (kept == peak[:, None]).argmax(axis=1))
+    if mode == "mean":
+        known = ~np.isnan(kept)
+        total = kept.sum(axis=1, where=known, dtype=np.float64)
+        image = np.where(np.isnan(peak), np.nan, total / known.sum(axis=1).clip(1))
+    absent = np.isnan(chunk)
+    return image, brightest, int(np.count_nonzero(absent & inside)) if absent.any() else 0

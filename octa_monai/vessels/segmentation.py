@@ -1,4 +1,7 @@
-"""From an en-face image to its vessel mask."""
+"""From an en-face image to its vessel mask.
+
+MONAI takes longer to import than a usual image takes to measure, so only tiles and GPUs bring it in.
+"""
 
 from functools import cache
 from pathlib import Path
@@ -6,13 +9,10 @@ from typing import Any
 
 import numpy as np
 import torch
-from monai.inferers import Inferer
 from torch import Tensor, nn
 from torch.nn import functional as F
 
 from octa_monai import devices
-from octa_monai.inferers.tiles import TileInferer
-from octa_monai.inferers.wrappers import BackingOff
 from octa_monai.models.folders import SHIPPED, Model, load_model
 from octa_monai.vessels.grid import PixelSize, bounding_box, fill_from_nearest, square_shape
 from octa_monai.vessels.intensity import normalise
@@ -30,7 +30,7 @@ def network_shape(shape: tuple[int, ...], spacing: PixelSize | None) -> tuple[in
     return square_shape(shape, spacing if spacing and max(spacing) > MOST_STRETCH * min(spacing) else None)
 
 
-class EnFaceInferer(Inferer):
+class EnFaceInferer:
     """Vessel probabilities for (batch, 1, row, column) images in any units, with NaN where missing.
 
     Args:
@@ -48,10 +48,9 @@ class EnFaceInferer(Inferer):
         tile: int = 1024,
         margin: int = 112,
     ) -> None:
-        self.spacing, self.native_grid = spacing, native_grid
-        self.tiling = TileInferer(tile, margin=margin, stride=16)
+        self.spacing, self.native_grid, self.tile, self.margin = spacing, native_grid, tile, margin
 
-    def __call__(self, inputs: Tensor, network: nn.Module, *args: Any, **kwargs: Any) -> Tensor:  # type: ignore[override]
+    def __call__(self, inputs: Tensor, network: nn.Module) -> Tensor:
         images = inputs[:, 0].cpu().numpy()
         probabilities = np.zeros(images.shape, np.float32)
         for image, probability in zip(images, probabilities, strict=True):
@@ -69,9 +68,16 @@ class EnFaceInferer(Inferer):
         )
         square = network_shape(native.shape, (rows, columns))
         images = torch.from_numpy(np.ascontiguousarray(native))[None, None].to(device).nan_to_num()
-        logits = self.tiling(F.interpolate(images, square, mode="bilinear"), network)
+        logits = self._logits(F.interpolate(images, square, mode="bilinear"), network)
         probability = F.interpolate(logits.sigmoid(), native.shape, mode="bilinear", antialias=True)
         return from_native(probability[0, 0].detach().cpu().numpy(), sampling, image.shape).clip(0, 1)
+
+    def _logits(self, image: Tensor, network: nn.Module) -> Tensor:
+        if max(image.shape) <= self.tile + 2 * self.margin:
+            return network(image)
+        from octa_monai.inferers.tiles import TileInferer
+
+        return TileInferer(self.tile, margin=self.margin, stride=16)(image, network)
 
 
 def load_segmenter(model: str | Path | Model | None = None) -> Model:
@@ -101,5 +107,9 @@ def vessel_probability(
 ) -> np.ndarray:
     """NaN pixels come back as 0. The network is left where it ran: on the CPU if `device` had no room."""
     inputs = torch.from_numpy(np.array(image, np.float32))[None, None].to(device)
-    inferer = BackingOff(EnFaceInferer(spacing, native_grid=wants_native_grid(model)))
+    inferer: Any = EnFaceInferer(spacing, native_grid=wants_native_grid(model))
+    if device != devices.CPU:
+        from octa_monai.inferers.wrappers import BackingOff
+
+        inferer = BackingOff(inferer)
     return inferer(inputs, devices.place(model.network, device))[0, 0].cpu().numpy()

@@ -9,6 +9,7 @@ from octa_monai.io.masks import DENSEST_BED
 from octa_monai.vessels.grid import fill_from_nearest
 from octa_monai.vessels.problems import INVERTED, NO_VESSELS, Problem
 from octa_monai.vessels.quality import ridge_contrast
+from octa_monai.vessels.stripes import AROUND
 
 SURE = 0.8
 FEWEST_SURE_PIXELS = 40
@@ -31,9 +32,12 @@ def image_problem(
 
 def misses_the_bed(image: np.ndarray, mask: np.ndarray) -> bool:
     """Whether more pixels outshine the mask's median vessel far from the mask than in it."""
-    if not mask.any():
+    if mask.all() or not mask.any():
         return False
-    smooth = ndimage.gaussian_filter(fill_from_nearest(image), 1)
+    filled = fill_from_nearest(image)
+    rows = fill_from_nearest(np.ma.median(np.ma.array(filled, mask=mask), axis=1).filled(np.nan))[:, None]
+    stripes = rows - ndimage.median_filter(rows, (AROUND, 1), mode="mirror")  # these are bright but no bed
+    smooth = ndimage.gaussian_filter(filled - stripes, 1)
     bright = np.isfinite(image) & (smooth > np.median(smooth[mask]))
     return np.count_nonzero(bright & ~ndimage.maximum_filter(mask, 2 * BESIDE - 1)) > mask.sum() / 2
 

@@ -14,10 +14,16 @@ def test_a_bright_bed_that_the_mask_lacks_is_missed_and_a_dark_one_is_not():
     assert misses_the_bed(grain, mask) and not misses_the_bed(grain + 3 * mask, mask)
 
 
-def test_an_image_whose_bed_is_mostly_as_even_as_noise_gets_no_density():
+def test_unmarked_stripes_are_no_bed():
+    mask = np.zeros((80, 80), bool)
+    mask[:, 10:13] = True
+    assert not misses_the_bed(mask + 2.0 * (np.arange(80) % 16 < 3)[:, None], mask)
+
+
+def test_an_image_that_is_mostly_an_even_bright_bed_gets_no_density_from_the_network():
     rng = np.random.default_rng(1)
-    image = rng.gamma(6, 1 / 6, (192, 192))
-    image[8:72, 8:72] = (0.2 + draw_bed(rng, 64, 3, crowded=True).capillaries.clip(0, 1)) * 0.9
+    image = rng.gamma(10, 1 / 10, (160, 256))
+    image[:, :64] = (0.1 + draw_bed(rng, 160, 3, crowded=False).capillaries[:, :64].clip(0, 1)) * 0.9
     row = measure_vessels(image).row()
     assert np.isnan(row["area_density_percent"]) and "--plexus deep" in row["problem"]
     assert measure_vessels(image, method="otsu").row()["problem"] is None
