@@ -47,7 +47,7 @@ class Beside:
             ]
             is_spared = None in found and given.get("plexus") and own["structure"]
             own["surfaces"] = None if is_spared else [self._needed("surfaces", each) for each in found]
-        if is_folder(faz := given.get("faz")):
+        if is_folder(faz := given.get("faz", ())):
             own |= {
                 "macula": True,
                 "faz": partners.partner(self.member.path, self._place("faz", faz), partners.FAZ),
