@@ -1,4 +1,4 @@
-"""The figures of docs/retina.md, on public data that you have fetched.
+"""The figures of docs/quality-vessels.md, on public data that you have fetched.
 
 python -m benchmarks.retina layers NR206      # holds train, val, train_labels and val_labels
 python -m benchmarks.retina eye DATASET       # holds image1 (structure), image2 (flow) and label

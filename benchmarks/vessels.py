@@ -1,4 +1,4 @@
-"""The figures of docs/segmenters.md.
+"""The figures of docs/quality-vessels.md.
 
 python -m benchmarks.vessels capillaries IMAGES MASKS --pixel UM    folders of OCTA-500 files named alike
 python -m benchmarks.vessels mouse IMAGE MASK

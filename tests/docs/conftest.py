@@ -55,10 +55,7 @@ def examples(tmp_path_factory, authors_checkpoint):
     shutil.copytree(folder / "volumes", folder / "DATA")
     for name in ("before/mouse1", "after/mouse2"):
         write_volume(folder / "cortex" / f"{name}.tif", flow.scan, spacing=SPACING)
-    settings = re.search(r"```toml\n(.*?)```", (ROOT / "docs/run.md").read_text(encoding="utf-8"), re.DOTALL)[
-        1
-    ]
-    (folder / "cortex.toml").write_text(settings, encoding="utf-8")
+    _save_blocks("cortex-study.md", "toml", folder / "cortex.toml")
     for name in ("scan.nii.gz", "scan_enface.nii.gz", "labels/final/scan_enface.nii.gz"):
         voxels = mask if "final" in name else flow.scan.max(axis=1) if "enface" in name else flow.scan
         write_volume(folder / "STUDIES/monai-label" / name, voxels, spacing=SPACING[:: 4 - voxels.ndim])
@@ -77,12 +74,17 @@ def examples(tmp_path_factory, authors_checkpoint):
 
 def _write_eyes(folder):
     eye = simulate_macula((48, 112, 64), (22, 4.5, 18))
-    for name in ("anna", "bert"):
+    for name in ("healthy/anna", "patients/cleo"):
         write_volume(folder / f"eyes/{name}.tif", eye.flow, spacing=eye.spacing)
         write_volume(folder / f"eyes/{name}.structure.tif", eye.structure, spacing=eye.spacing)
     write_volume(folder / "macula.png", eye.flow[:, :70].max(axis=1).clip(0, 255).astype(np.uint8))
-    table = re.search(r"```csv\n(.*?)```", (ROOT / "docs/retina.md").read_text(encoding="utf-8"), re.DOTALL)
-    (folder / "eyes.csv").write_text(table[1], encoding="utf-8")
+    _save_blocks("retina-study.md", "csv", folder / "eyes.csv")
+    _save_blocks("retina-study.md", "toml", folder / "deep.toml")
+
+
+def _save_blocks(page, language, file):
+    blocks = re.findall(rf"```{language}\n(.*?)```", (ROOT / "docs" / page).read_text("utf-8"), re.DOTALL)
+    file.write_text("\n".join(blocks), encoding="utf-8")
 
 
 @pytest.fixture

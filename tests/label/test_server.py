@@ -1,12 +1,8 @@
 """The real server, started as a user would, and driven by MONAI Label's own client."""
 
 import json
-import re
 import shutil
 import socket
-import subprocess
-import sys
-import time
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -15,6 +11,8 @@ import numpy as np
 import psutil
 import pytest
 
+from benchmarks.label import server as started
+from benchmarks.label import wait
 from octa_monai import evaluate
 from octa_monai.models.folders import load_model
 
@@ -25,26 +23,10 @@ VOLUME, EN_FACE = "scan.v2 é", "scan.v2 é_enface"
 
 @contextmanager
 def server(studies, *flags):
-    log = studies.with_name("server.log")
-    command = [sys.executable, "-P", "-m", "octa_monai", "label", studies, "--port", "0", *flags]
-    with log.open("wb") as file, subprocess.Popen(command, stdout=file, stderr=file) as process:
-        try:
-            wait(lambda: process.poll() is not None or b"http://" in log.read_bytes())
-            assert process.poll() is None, log.read_text()
-            yield client_module.MONAILabelClient(
-                re.search(r"http://127.0.0.1:\d+", log.read_text())[0], studies.parent
-            )
-            children = psutil.Process(process.pid).children(recursive=True)
-        finally:
-            process.terminate()
+    with started(studies, *flags) as (client, process):
+        yield client
+        children = psutil.Process(process.pid).children(recursive=True)
     assert not psutil.wait_procs(children, timeout=60)[1]
-
-
-def wait(condition):
-    deadline = time.monotonic() + 600
-    while not condition():
-        assert time.monotonic() < deadline
-        time.sleep(0.3)
 
 
 def voxels(path):

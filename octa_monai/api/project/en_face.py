@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 from scipy import ndimage
 
-from octa_monai.api.project.plexus import UNDER_NO_VESSELS, Retina, in_outer_retina, open_retina
+from octa_monai.api.project.plexus import UNDER_NO_VESSELS, Retina, layer_without_vessels, open_retina
 from octa_monai.data.sampling import end_to_end
 from octa_monai.denoising.motion import UnclearMotionError
 from octa_monai.denoising.plausibility import check_not_en_face
@@ -27,6 +27,7 @@ from octa_monai.vessels.grid import PixelSize, square_shape
 from octa_monai.vessels.projection import Slab, project_volume
 from octa_monai.vessels.sheet import swamping_sheet
 from octa_monai.vessels.surface import detect_surface
+from octa_monai.vessels.tail_axis import tails_cross_the_planes
 
 log = logging.getLogger(__name__)
 UPSIDE_DOWN = "the slab ends above its start; give the upper bound or surface first"
@@ -124,8 +125,8 @@ class Depths:
     def retina(self, volume: Volume, *, checked: bool = True) -> Retina:
         return open_retina(volume, *self._layered(volume), checked=checked)
 
-    def is_in_outer_retina(self, volume: Volume, slab: Slab) -> bool:
-        return in_outer_retina(slab, volume, *self._layered(volume))
+    def layer_without_vessels(self, volume: Volume, slab: Slab) -> str | None:
+        return layer_without_vessels(slab, volume, *self._layered(volume))
 
     def _layered(self, volume: Volume) -> tuple[Volume | None, list[np.ndarray]]:
         structure = None if self.structure is None else self.structure_of(volume)
@@ -302,8 +303,8 @@ def _project(
         )
     sheet = swamping_sheet(volume, slab) if checked else None
     view = EnFace(projection.image, spacing, unrecovered, (projection.depth - origin) * step, sheet)
-    if checked and depths.is_in_outer_retina(volume, slab):
-        return replace(view, plexus="outer", tails="kept")
+    if checked and (layer := depths.layer_without_vessels(volume, slab)):
+        return replace(view, plexus=layer, tails="kept")
     return view
 
 
@@ -338,6 +339,11 @@ def _check_axes(volume: Volume) -> None:
         means = np.array([np.nan_to_num(volume.bscan(row)).mean(axis=1) for row in rows])
         if means.min() >= 0:
             check_not_en_face(volume.name, along_stack=means.mean(axis=1), down_image=means.mean(axis=0))
+        if tails_cross_the_planes(volume):
+            raise OctaError(
+                f"{volume.name} looks like a stack of en-face planes, since its vessels cast tails from "
+                "plane to plane; state --axes YZX if so, or --axes ZYX if these really are B-scans"
+            )
 
 
 def _unrecovered(record: dict[str, Any], volume: Volume, count: int) -> list[int]:

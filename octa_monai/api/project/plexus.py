@@ -88,8 +88,10 @@ def five_surfaces(given: list[np.ndarray]) -> np.ndarray:
     return np.maximum.accumulate(surfaces)
 
 
-def in_outer_retina(slab: Slab, flow: Volume, structure: Volume | None, given: list[np.ndarray]) -> bool:
-    """Whether a slab that the user placed starts in a retina's bloodless layers, as far as can be told."""
+def layer_without_vessels(
+    slab: Slab, flow: Volume, structure: Volume | None, given: list[np.ndarray]
+) -> str | None:
+    """Where a slab that the user placed starts, if that is "outer", or "choriocapillaris" and below."""
     if len(given) == len(SURFACES):
         rows, upper, lower = np.arange(len(flow)), given[OPL], given[BRUCH]
     elif structure is not None and (sample := sampled_layers(structure)):
@@ -97,9 +99,11 @@ def in_outer_retina(slab: Slab, flow: Volume, structure: Volume | None, given: l
     elif np.any(slab.top) and (layer := bloodless_layer(flow)):
         rows, upper, lower = layer
     else:
-        return False
+        return None
     top, bottom = (
         bound[rows] if isinstance(bound, np.ndarray) else bound for bound in (slab.top, slab.bottom)
     )
     thickness = np.minimum(bottom, lower) - top  # of the part that lies in the retina
-    return bool(np.mean((thickness > 0) & (upper - top < 0.2 * thickness)) > 0.5)
+    if np.mean(upper - top < 0.2 * np.maximum(thickness, 0)) <= 0.5:
+        return None
+    return "outer" if np.mean(thickness > 0) > 0.5 else "choriocapillaris"
