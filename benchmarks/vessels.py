@@ -32,13 +32,19 @@ from octa_monai.simulation.drawn import draw_network
 from octa_monai.simulation.flow import Scanner, scan_flow
 from octa_monai.simulation.tubes import paint
 from octa_monai.vessels.morphometry import measure
-from octa_monai.vessels.segmentation import THRESHOLD, find_vessels, load_segmenter, vessel_probability
+from octa_monai.vessels.segmentation import THRESHOLD, load_segmenter, vessel_probability
 from octa_monai.vessels.thresholds import THRESHOLDS
 
 ZOOMS = [(1, 1), (0.7, 0.7), (2, 2), (3, 3), (1, 2)]
 NOMINAL_UM = 20  # ROSSA's files state no spacing; unequal pixels need one
 FRANGI_SCALES = [(1, 2, 3), (1, 2, 4, 8), (2, 4, 8, 16), (1, 2, 4, 8, 16, 32)]
-METHODS = {"network": find_vessels, **THRESHOLDS}
+
+
+def default_mask(image, spacing=None):
+    return measure_vessels(image, spacing=spacing).mask
+
+
+METHODS = {"network": default_mask, **THRESHOLDS}
 
 
 def _pair(image_file, mask_file):
@@ -50,7 +56,7 @@ def capillaries(images, masks, pixel):
     """Each method's Dice and density on the images that have a mask."""
     pairs = [_pair(Path(images, file.name), file) for file in sorted(Path(masks).iterdir())]
     print("the masks' density:", *(f"{truth.mean():.1%}" for _, truth in pairs))
-    for name, method in (METHODS | {"network": partial(find_vessels, spacing=(pixel, pixel))}).items():
+    for name, method in (METHODS | {"network": partial(default_mask, spacing=(pixel, pixel))}).items():
         found = [(method(image), truth) for image, truth in pairs]
         print(
             f"{name}: Dice {100 * np.mean([dice(*pair) for pair in found]):.1f}, density",

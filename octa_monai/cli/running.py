@@ -41,5 +41,5 @@ def add_motion(parser: ArgumentParser) -> None:
         help="the corrupted B-scans (default: <volume>_BMA_index.txt if it is there, else auto)",
     )
     group.add_argument("--flag", metavar="B-SCANS", help="treat these as corrupted too")
-    group.add_argument("--unflag", metavar="B-SCANS", help="treat these as sound")
+    group.add_argument("--unflag", metavar="B-SCANS", help="treat these as normal")
     group.add_argument("--no-align", dest="align", action="store_false", help="ignore jumps between B-scans")

@@ -90,7 +90,8 @@ class Beside:
 
     def _needed(self, option: str, found: Any) -> Any:
         if found is None:
-            raise partners.nothing_for(self.member.key, option, partners.listed(self.given[option])[0].name)
+            folder = Path(partners.listed(self.given[option])[0])
+            raise partners.nothing_for(self.member.key, option, folder.name)
         return found
 
     def _place(self, option: str, folder: Path) -> Path:
