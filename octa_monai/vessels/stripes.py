@@ -24,7 +24,7 @@ def marked_stripes(image: np.ndarray, mask: np.ndarray, detect: Callable[[], lis
     marked = share - usual > LEAST_EXCESS * (1 - usual)
     if not marked.any():
         return []
-    flagged = np.isin(np.arange(len(image)), detect())
+    flagged = np.isin(np.arange(len(image)), detect()) & (known > 0)
     stripes, image = ndimage.binary_propagation(marked & flagged, mask=flagged), fill_from_nearest(image)
     for (run,) in ndimage.find_objects(ndimage.label(stripes)[0]):
         stripes[run] = _is_abrupt(image[max(run.start - BLUR, 0) : run.stop + BLUR, mask[run].any(axis=0)])

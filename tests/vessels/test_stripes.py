@@ -34,6 +34,12 @@ def test_a_vessel_along_a_bscan_stays_even_if_the_detector_flags_it(image):
     assert marked_stripes(image + tube, mask, lambda: list(range(60, 65))) == list(range(60, 65))
 
 
+def test_missing_rows_beside_a_vessel_are_no_stripe(image):
+    gappy, mask = image.copy(), image > 0.6
+    gappy[:3], mask[:3], mask[3] = np.nan, False, True
+    assert marked_stripes(gappy, mask, lambda: [0, 1, 2]) == []
+
+
 def test_filling_in_is_exact_on_a_ramp_and_keeps_what_is_missing():
     ramp = np.arange(12.0)[:, None] * np.ones(3)
     ramp[5, 0] = np.nan
