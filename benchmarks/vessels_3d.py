@@ -1,6 +1,6 @@
 """The figures of docs/vessels-3d.md.
 
-python -m benchmarks.vessels_3d scanners [--count 8] [--first 100]    simulated, denoised, then measured
+python -m benchmarks.vessels_3d scanners [--count 16] [--first 1000]  simulated, denoised, then measured
 python -m benchmarks.vessels_3d drawn [--count 10]
 python -m benchmarks.vessels_3d two_photon FOLDER                     vesselNN's `denoised` and `labels`
 python -m benchmarks.vessels_3d speed VOLUME                          tiled to 500x400x1000
@@ -9,6 +9,7 @@ python -m benchmarks.vessels_3d speed VOLUME                          tiled to 5
 import subprocess
 import sys
 import tempfile
+from collections import defaultdict
 from itertools import count as counting
 from itertools import islice
 from pathlib import Path
@@ -44,21 +45,24 @@ def _flow_scanners(first):
             yield seed, rng, scanner
 
 
-def scanners(count=8, first=100, model=None):
-    """Each scanner's scores without noise, and after `octa denoise`."""
+def scanners(count=16, first=1000, model=None):
+    """Each scanner's scores without noise, and after `octa denoise`; then their median and range."""
+    groups = defaultdict(list)
     for seed, rng, scanner in islice(_flow_scanners(first), count):
         phantom = scan_flow(rng, make_anatomy(rng, (56, 128, 160), spacing=scanner.spacing), scanner)
-        clean = denoise(phantom.noisy, model=model, spacing=scanner.spacing, progress=False)
+        clean = denoise(phantom.noisy, model=model, spacing=scanner.spacing, unchecked=True, progress=False)
         for name, volume in (("no noise", phantom.truth), ("denoised", clean)):
             result = measure_vessels(volume, dimensions=3, spacing=scanner.spacing)
             scores = score_volume_mask(result.mask, phantom.anatomy)
-            print(
-                seed,
-                name,
-                *(f"{key} {value:.3f}" for key, value in scores.items()),
-                *result.problems,
-                flush=True,
-            )
+            scores["certainty"] = result.row()["capillary_certainty_percent"] / 100
+            name += ", left empty" if result.problems else ", measured"
+            groups[name].append(scores)
+            print(seed, name, *(f"{key} {value:.3f}" for key, value in scores.items()), flush=True)
+    for name, rows in sorted(groups.items()):
+        print(f"{name}: {len(rows)} volumes")
+        for key in rows[0]:
+            spread = np.nanpercentile([row[key] for row in rows], (50, 0, 100))
+            print("  {} {:.2f} ({:.2f} to {:.2f})".format(key, *spread))
 
 
 def drawn(count=10):

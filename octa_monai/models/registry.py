@@ -13,6 +13,7 @@ ARCHITECTURES = {
     "FastICENet": "octa_monai.networks.fast_icenet",
     "ICENet": "octa_monai.networks.icenet",
     "SoadNet": "octa_monai.networks.soad",
+    "TubeNet": "octa_monai.networks.tubes",
     "VesselUNet": "octa_monai.networks.segmenter",
 }
 

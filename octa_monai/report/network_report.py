@@ -5,29 +5,32 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+from matplotlib.ticker import MaxNLocator
 
 from octa_monai import __version__
 from octa_monai.report.line_views import Canvas, coloured
 from octa_monai.report.page import write_page
 from octa_monai.report.pictures import data_uri, fit_window
 from octa_monai.report.vessel_report import COLOURS
-from octa_monai.vessels.volume_result import VolumeResult
+from octa_monai.vessels.certainty import LEAST_CERTAINTY
+from octa_monai.vessels.volume_result import Layer, VolumeResult
 
 HEADLINES = ("Vessel volume density", "Vessel length density", "Mean diameter", "Mean distance")
 CHARTS = (*HEADLINES, "Branch point density", "Mean angle")
+CERTAINTY = "Certainty of the capillaries (%)"
+PLOT = (440, 150)  # a chart's width and height
 PLANE_DEPTHS = 8  # voxels of depth in the view from above
 
 
 def network_methods(record: Mapping[str, Any], *, unit: str) -> list[str]:
     """What was done to one volume, going by its record."""
-    found = (
-        "Vessels were found in the volume as bright tubes, by the curvature of the signal at seven scales, "
-        "against the noise and the usual vessel of each depth. Their walls were set at half their contrast."
-    )
+    found = "Vessels were segmented in the volume by a 3D U-Net that was trained on simulated volumes"
     origin = "the tissue's surface" if record["depth_below"] == "surface" else "the top of the volume"
     gap = f"{record['settings']['gap']:.4g} {unit}"
     return [
-        found if record["mask"] == "tubes" else "A 3D vessel mask was supplied.",
+        f"{found} (SHA-256 {record['model']['sha256'][:12]})."
+        if "model" in record
+        else "A 3D vessel mask was supplied.",
         f"The mask was measured with octa-monai {__version__}.",
         "Lengths were taken along the pruned 3D skeleton. Diameters were taken at right angles to the beam, "
         "so that tails do not add to them, and weighted by length.",
@@ -40,6 +43,8 @@ def network_methods(record: Mapping[str, Any], *, unit: str) -> list[str]:
 def write_network_report(path: Path, result: VolumeResult) -> None:
     parts = result.parts
     tables = {group: _table(result, group) for group in ("main", "classes")}
+    if result.suspects:
+        tables["main"].append((CERTAINTY, *(result.certainty_percent(part.roi) for part in parts)))
     write_page(
         path,
         "network_report.html",
@@ -50,11 +55,18 @@ def write_network_report(path: Path, result: VolumeResult) -> None:
         problems=dict.fromkeys(problem for part in parts for problem in part.problems),
         headings=["Measure", *(part.roi or "Value" for part in parts)],
         tables=tables,
-        headlines=[] if result.regions else [row for row in tables["main"] if row[0].startswith(HEADLINES)],
+        headlines=[] if result.regions else _headlines(tables["main"]),
         sections=_sections(result),
-        charts=[_chart(result, row[0]) for row in tables["main"] if row[0].startswith(CHARTS)],
+        charts=_charts(result),
+        plot=PLOT,
+        faint=any(layer.faint for layer in result.layers),
+        least_certainty=100 * LEAST_CERTAINTY,
         views=_views(result),
     )
+
+
+def _headlines(rows: list[tuple[Any, ...]]) -> list[tuple[Any, ...]]:
+    return [row for row in rows if row[0].startswith(HEADLINES) and np.isfinite(row[1])]
 
 
 def _table(result: VolumeResult, group: str) -> list[tuple[Any, ...]]:
@@ -63,15 +75,14 @@ def _table(result: VolumeResult, group: str) -> list[tuple[Any, ...]]:
 
 
 def _sections(result: VolumeResult) -> list[dict[str, Any]]:
-    """The middle B-scan, and a thin slab halfway down the tissue."""
+    """The middle B-scan, and a thin slab that has half of the vessels' length above it."""
     mask, valid, volume = result.mask, result.vessels.valid, result.volume
     (sound,) = np.nonzero(valid.thickness.any(axis=1))
-    row, depth = (
-        int(sound[len(sound) // 2]),
-        int(np.median((valid.top + valid.bottom)[valid.thickness > 0]) // 2),
-    )
+    row, depths = int(sound[len(sound) // 2]), result.vessels.samples[1]
+    depth = int(np.median(depths)) if depths.size else mask.shape[1] // 2
     slab = slice(depth, min(depth + PLANE_DEPTHS, depth + mask.shape[1] // 8 + 1, mask.shape[1]))
     plane = np.stack([np.fmax.reduce(volume.bscan(index)[slab]) for index in range(len(volume))])
+    side, unit = result.vessels.sides[1], "µm" if result.vessels.spacing else "voxels"
     extent, sections = np.multiply(mask.shape, result.vessels.sides), []
     for image, marked, axes, caption in (
         (volume.bscan(row), mask[row], [1, 2], f"B-scan {row}, counted from 0."),
@@ -79,7 +90,7 @@ def _sections(result: VolumeResult) -> list[dict[str, Any]]:
             plane,
             mask[:, slab].any(axis=1),
             [0, 2],
-            f"From above, at the depths {slab.start} to {slab.stop - 1} in voxels.",
+            f"From above, {slab.start * side:.0f} to {slab.stop * side:.0f} {unit} below the volume's top.",
         ),
     ):
         canvas, grey = (
@@ -93,17 +104,30 @@ def _sections(result: VolumeResult) -> list[dict[str, Any]]:
     return sections
 
 
-def _chart(result: VolumeResult, label: str) -> dict[str, Any]:
-    """A stepped line for each region, in a unit square."""
-    steps = [(roi, top, bottom, dict(measures.rows())[label]) for roi, top, bottom, measures in result.layers]
-    steps = [step for step in steps if np.isfinite(step[3])]
-    deepest = max((bottom for _, _, bottom, _ in steps), default=1.0)
-    highest = max((value for *_, value in steps), default=0) or 1.0
-    lines: dict[str | None, str] = {}
-    for roi, top, bottom, value in steps:
-        points = "".join(f"{depth / deepest:.4f},{1 - value / highest:.4f} " for depth in (top, bottom))
-        lines[roi] = lines.get(roi, "") + points
-    return {"label": label, "lines": list(lines.values()), "deepest": deepest, "highest": highest}
+def _charts(result: VolumeResult) -> list[dict[str, Any]]:
+    rows = [dict(layer.measures.rows()) | {CERTAINTY: layer.certainty_percent} for layer in result.layers]
+    labels = [label for label in rows[0] if label.startswith(CHARTS)] + [CERTAINTY] * bool(result.suspects)
+    columns = {label: [row[label] for row in rows] for label in labels}
+    return [_chart(label, result.layers, each) for label, each in columns.items() if np.isfinite(each).any()]
+
+
+def _chart(label: str, layers: list[Layer], values: list[float]) -> dict[str, Any]:
+    """A stepped line for each region, with a gap at each layer that has no number."""
+    depths = _ticks(max(layer.bottom for layer in layers))
+    heights = _ticks(max(filter(np.isfinite, values), default=0) or 1)
+    paths, joined = dict.fromkeys((layer.roi for layer in layers), ""), False
+    for layer, value in zip(layers, values, strict=True):
+        if known := np.isfinite(value):
+            left, right = (PLOT[0] * depth / depths[-1] for depth in (layer.top, layer.bottom))
+            move = "L" if joined and paths[layer.roi] else "M"
+            paths[layer.roi] += f"{move}{left:.1f} {PLOT[1] * (1 - value / heights[-1]):.1f}H{right:.1f}"
+        joined = known
+    return {"label": label, "paths": list(paths.values()), "depths": depths, "heights": heights}
+
+
+def _ticks(highest: float) -> list[float]:
+    """Round values from 0 to past it."""
+    return MaxNLocator(5, steps=[1, 2, 2.5, 5, 10]).tick_values(0, highest).tolist()
 
 
 def _views(result: VolumeResult) -> dict[str, dict[str, Any]]:

@@ -10,7 +10,9 @@ from scipy import ndimage
 from octa_monai import measure_vessels
 from octa_monai.errors import OctaError
 from octa_monai.io import open_volume, write_record, write_volume
+from octa_monai.simulation.anatomy import make_anatomy
 from octa_monai.simulation.drawn import VolumeDrawing
+from octa_monai.simulation.flow import Scanner, scan_flow
 
 SPACING = (4.0, 2.0, 2.5)
 FORK = np.array([60.0, 60, 60])
@@ -45,7 +47,8 @@ def test_the_command_writes_a_mask_tables_and_a_graph_that_agree(octa, scan, tmp
     assert float(row["length_mm"]) == pytest.approx(DRAWING.length / 1000, rel=0.1)
     assert float(row["measured_volume_mm3"]) == pytest.approx(0.12 * 0.12 * 0.1, rel=0.04)
     assert (row["branch_points"], row["depth_below"], row["problem"]) == ("1", "surface", "")
-    assert [layer["branch_points"] for layer in layers][:3] == ["0", "1", "0"]
+    assert [layer["branch_points"] for layer in layers][1:3] == ["1", "0"]
+    assert "too faint" in layers[0]["problem"]  # it holds no thin vessel by which to judge it
     graph = networkx.read_graphml(out / "graph.graphml")
     lengths = [float(segment["length_um"]) for segment in table(out / "segments.csv")]
     assert sorted(length for *_, length in graph.edges(data="length_um")) == pytest.approx(
@@ -100,6 +103,31 @@ def test_slabs_regions_and_studies_work_as_in_2d(scan, tmp_path):
     assert [row["name"] for row in rows] == ["a", "a", "b", "b"]
     assert rows[0]["length_mm"] + rows[1]["length_mm"] == pytest.approx(whole["length_mm"])
     assert len({row["roi"] for row in table(tmp_path / "out/b/depth_profile.csv")}) == 2
+
+
+def test_depths_whose_capillaries_drown_in_noise_get_empty_cells_and_the_rest_keep_theirs(tmp_path):
+    rng, spacing = np.random.default_rng(0), (4.0, 3.0, 3.0)
+    known = scan_flow(rng, make_anatomy(rng, (32, 96, 80), spacing=spacing), Scanner(spacing=spacing))
+    drowned = 0.25 * (np.arange(96)[:, None] >= 44) * rng.standard_normal(known.truth.shape)
+    scan, options = known.truth + drowned, {"dimensions": 3, "spacing": spacing}
+    result = measure_vessels(scan, tmp_path / "out", **options)
+    assert np.isnan(result.row()["length_mm"]) and "too faint" in result.row()["problem"]
+    assert result.row()["length_20_to_40um_mm"] >= 0
+    upper, *_, deep, _ = result.depth_profile()[1:]
+    assert upper["length_mm"] > 0 and upper["problem"] is None
+    assert np.isnan(deep["length_mm"]) and "too faint" in deep["problem"]
+    assert "too faint to count" in (tmp_path / "out/report.html").read_text(encoding="utf-8")
+    assert measure_vessels(scan, slab_voxels=(0, 40), **options).row()["length_mm"] > 0
+    assert measure_vessels(scan, unchecked=True, **options).depth_profile()[-2]["length_mm"] >= 0
+
+
+def test_raw_tissue_without_vessels_gets_no_numbers_even_for_wide_ones():
+    rng, spacing = np.random.default_rng(3), (4.0, 3.0, 3.0)
+    bare = make_anatomy(rng, (32, 80, 80), spacing=spacing, tissue="avascular")
+    row = measure_vessels(
+        scan_flow(rng, bare, Scanner(spacing=spacing)).noisy, dimensions=3, spacing=spacing
+    ).row()
+    assert np.isnan([row["length_mm"], row["length_20_to_40um_mm"]]).all() and "noise" in row["problem"]
 
 
 def test_noise_gets_empty_cells_with_the_cause(tmp_path):

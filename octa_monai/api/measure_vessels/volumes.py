@@ -25,16 +25,11 @@ from octa_monai.vessels.projection import float_chunks
 from octa_monai.vessels.quality import signal_quality
 from octa_monai.vessels.surface import detect_surface
 from octa_monai.vessels.tissue import Tissue
-from octa_monai.vessels.volume_mask import segment_volume
 from octa_monai.vessels.volume_result import VolumeResult
 from octa_monai.vessels.volume_vasculature import check_volume, trace_volume
 
 SURFACE_BSCANS = 64
 SURFACE_BLUR = 1 / 16  # of the field's side; the vessels that lie on the surface are no part of its slope
-TOO_NOISY = Problem(
-    "Noise hides the thin vessels of this volume, so there are no vessel numbers.",
-    "Denoise it with `octa denoise`, or scan again.",
-)
 
 
 class VolumeAnalysis(VesselAnalysis):
@@ -75,10 +70,13 @@ class VolumeAnalysis(VesselAnalysis):
         detected = _detect(read, volume) if is_scan and not _names_an_origin(depths) else None
         slab, upper = depths.resolve(volume)
         surface = _smooth(np.broadcast_to(upper, image.shape) if detected is None else detected)
+        suspects, model = None, {}
         if mask is None:
-            mask, clear = segment_volume(read, volume.shape, volume.spacing or (1, 1, 1), surface)
-            if not self.unchecked:
-                found = [NO_VESSELS] if not mask.any() else [] if clear else [TOO_NOISY]
+            from octa_monai.vessels.volume_mask import find_tubes, tube_model  # a given mask needs no PyTorch
+
+            mask, suspects = find_tubes(read, volume.shape, volume.spacing)
+            model = {"model": {"name": "tubes", "sha256": tube_model().sha256}}
+            found = [] if self.unchecked or mask.any() else [NO_VESSELS]
         if detected is not None and _starts_in_tissue(mask, detected):
             detected, surface = None, np.zeros(image.shape)
         valid = known.between(slab.top, slab.bottom)
@@ -91,12 +89,15 @@ class VolumeAnalysis(VesselAnalysis):
         vessels = trace_volume(
             mask, spacing=volume.spacing, valid=valid, surface=surface, gap=self.gap, large=self.large
         )
+        if suspects and not (self.unchecked or found):
+            found = suspects.problems(vessels.layers(valid), volume.spacing)
         problems = [*found, *(p._replace(only=("non_perfused",)) for p in problems)]
         record = {
             "command": "vessels",
             "input": volume.path and volume.path.name,
             "unrecovered": view.unrecovered,
             "mask": origin,
+            **model,
             "depth_below": "surface" if detected is not None or np.ndim(upper) else "top",
             "problems": list(map(str, problems)),
             "settings": {
@@ -109,7 +110,18 @@ class VolumeAnalysis(VesselAnalysis):
         }
         record["methods"] = network_methods(record, unit="µm" if volume.spacing else "voxels")
         quality = signal_quality(image) if is_scan else np.nan
-        return VolumeResult(name, image, vessels, quality, problems, regions, record, volume=volume)
+        return VolumeResult(
+            name,
+            image,
+            vessels,
+            quality,
+            problems,
+            regions,
+            record,
+            volume=volume,
+            suspects=suspects,
+            checked=not self.unchecked,
+        )
 
     def _drawn(self, volume: Volume, given: Any) -> tuple[np.ndarray | None, str, list[Problem]]:
         """The mask that is given or that the input is, if any; what a record calls it; and its problems."""

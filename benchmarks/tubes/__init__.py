@@ -1,0 +1,1 @@
+"""Make the shipped network that finds vessels in a volume, from our simulator alone."""
