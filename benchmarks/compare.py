@@ -20,8 +20,8 @@ from octa_monai.vessels.change.scan import Scan
 GAIN, NOISE = 0.7, 0.2  # the noise as a share of the image's own spread
 
 
-def _noisy(image, rng):
-    return image + rng.normal(0, NOISE * np.nanstd(image), image.shape)
+def _noisy(image, rng, share=NOISE):
+    return image + rng.normal(0, share * np.nanstd(image), image.shape)
 
 
 def _again(image, rng, degrees=3, order=3):
@@ -40,7 +40,8 @@ def itself(image):
 def _say(name, segments, chosen):
     changes = np.array(segments["diameter_change_percent"])
     for which, part in (("chosen", changes[chosen]), ("other", changes[~chosen])):
-        print(f"{name}: {len(part)} {which} segments change by {part.mean():+.1f}% (SD {part.std():.1f})")
+        spread = f"SD {part.std():.1f}, median {np.median(part):+.1f}"
+        print(f"{name}: {len(part)} {which} segments change by {part.mean():+.1f}% ({spread})")
 
 
 def constriction(image):
@@ -56,13 +57,14 @@ def constriction(image):
     _say("simulated", segments, narrowed[bed.nearest(np.c_[segments["row"], segments["column"]])])
 
 
-def intervals(image=None, pairs=20):
+def intervals(image=None, pairs=20, first=1000):
     rows, whole = [], image and open_volume(image).bscan(0)
-    for rng in map(np.random.default_rng, range(pairs)):
+    for rng in map(np.random.default_rng, range(first, first + pairs)):
         if image:
             top, left = rng.integers(np.subtract(whole.shape, 256))
             crop = whole[top : top + 256, left : left + 256]
-            scans = _noisy(crop, rng), _again(crop, rng, rng.uniform(-5, 5), order=rng.choice([1, 3]))
+            one = _noisy(crop, rng, rng.uniform(0, 1.5) * NOISE)
+            scans = one, _again(crop, rng, rng.uniform(-5, 5), order=rng.choice([1, 3]))
         else:
             bed = Bed.random(rng)
             second = bed.image(rng, gain=GAIN)

@@ -9,7 +9,10 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from octa_monai.api.measure_vessels import measure_vessels
+from octa_monai.api.measure_vessels.segment import Segmenter
 from octa_monai.errors import OctaError
 from octa_monai.io import Volume, atomic_path, check_output, open_volume, write_record
 from octa_monai.io.opening import open_stored
@@ -21,6 +24,8 @@ from octa_monai.studies.pictures import find_study
 from octa_monai.studies.workers import each_outcome, overheard, raise_failures
 from octa_monai.vessels.change.comparison import TOO_FEW, Comparison, compare_results
 from octa_monai.vessels.result import VesselResult
+from octa_monai.vessels.volume_mask import find_tubes
+from octa_monai.vessels.volume_result import VolumeResult
 
 log = logging.getLogger(__name__)
 READING = inspect.signature(open_stored).parameters.keys() - {"source"}
@@ -67,7 +72,10 @@ def compare(
     start = _measure(names[0], sources[0], options)
 
     def against_first(name: str, source: Any) -> Comparison:
-        pair = compare_results(start, _measure(name, source, options), checked=not unchecked)
+        scans = start, _measure(name, source, options)
+        ready_made = any(scan.record["mask"] == "input" for scan in scans)
+        segment = None if ready_made else partial(_segment, options)
+        pair = compare_results(*scans, segment=segment, checked=not unchecked)
         _say(pair)
         return pair
 
@@ -135,6 +143,20 @@ def _measure(name: str, source: Any, options: dict[str, Any]) -> VesselResult:
         if record.levelno > logging.INFO:
             log.log(record.levelno, "%s", record.getMessage())
     return replace(result, name=name)
+
+
+def _segment(options: dict[str, Any], like: VesselResult, values: np.ndarray) -> np.ndarray:
+    """The mask that a result would have if its scan held these values."""
+    with overheard():
+        if isinstance(like, VolumeResult):
+            return find_tubes(values.__getitem__, values.shape, like.vessels.spacing).mask
+        segmenter = Segmenter(
+            options.get("method", "network"),
+            options.get("model"),
+            device=options.get("device"),
+            checked=False,
+        )
+        return segmenter(np.where(like.vessels.valid, values, np.nan), like.vessels.spacing, None).mask
 
 
 def _say(pair: Comparison) -> None:

@@ -13,7 +13,8 @@ from octa_monai.vessels.change.comparison import Change, Comparison
 from octa_monai.vessels.change.scan import Scan
 
 MAP_PERCENT = 25
-COLOURS = {"first": (255, 0, 255), "second": (0, 255, 0), "lost": (255, 225, 40), "gained": (40, 230, 120)}
+COLOURS = {"first": (255, 0, 255), "second": (0, 255, 0), "lost": (0, 0, 0), "gained": (0, 170, 70)}
+OUTLINE = (110, 110, 110)
 
 
 def change_methods() -> list[str]:
@@ -21,9 +22,10 @@ def change_methods() -> list[str]:
         "Each later scan was registered to the first by a shift, a rotation and a smooth warp.",
         "Each segment's diameter was taken in both scans as the full width at half maximum of its mean "
         "intensity profile, on the scan's own pixels. The other measures were taken over the common field.",
-        "The 95% intervals are from a jackknife over parts of that field, and that of the diameter also "
-        "allows for a blur of 0.4 pixels. They are of one pair of scans alone, and say nothing of other "
-        "sessions or subjects.",
+        "The 95% intervals are from a jackknife over parts of that field, widened by what a blur of 0.4 "
+        "pixels does to each measure. Those of the masks' measures also span the change that is found when "
+        "noise is added to the cleaner scan until it matches the other. They are of one pair of scans alone, "
+        "and say nothing of other sessions or subjects.",
     ]
 
 
@@ -31,15 +33,14 @@ def pair_section(pair: Comparison) -> dict[str, Any]:
     """What the page shows of one pair."""
     first, unit = pair.first, "µm" if pair.unit == "um" else "px"
     canvas = Canvas(np.multiply(first.mask.shape, first.vessels.sides)[[0, -1]], scaled=unit == "µm")
-    moved = _moved(pair)
-    both = np.isfinite(first.image) & np.isfinite(moved)
-    one, other = (fit_window([image[both]]).grey(image) for image in (first.image, moved))
+    one, other = _greys(pair)
     changes = [(f"Diameter of the matched segments ({unit})", pair.diameter)]
     changes += [(label, change) for _, _, label, change in pair.changes()]
     return {
         "row": pair.row(),
+        "of_volumes": first.mask.ndim == 3,
         "overlay": canvas.figure(canvas.enlarged(np.dstack([one, other, one]))),
-        "map": _map(pair, canvas, one // 3),
+        "map": _map(pair, canvas, 255 - one // 4),
         "table": [(label, change.first, change.second, *_in_words(change)) for label, change in changes],
     }
 
@@ -51,10 +52,24 @@ def write_change_report(
 
 
 def _in_words(change: Change) -> tuple[str | None, str | None]:
+    """The change and its interval."""
+    if change.first == 0 and not np.isnan(change.second):
+        return "up from 0" if change.second else "none", ""
     return (
-        None if np.isnan(change.percent) else f"{change.percent:+.1f}%",
-        None if np.isnan(change.high) else f"{change.low:+.1f} to {change.high:+.1f}%",
+        None if np.isnan(change.percent) else f"{change.percent:+z.1f}%",
+        None if np.isnan(change.high) else f"{change.low:+z.1f} to {change.high:+z.1f}%",
     )
+
+
+def _greys(pair: Comparison) -> tuple[np.ndarray, np.ndarray]:
+    """Both scans, equally bright. Outside the common field both are the first, so nothing seems lost."""
+    image, moved = pair.first.image, _moved(pair)
+    both = pair.footprint & np.isfinite(image) & np.isfinite(moved)
+    window = fit_window([image[both]])
+    if both.any() and moved[both].std():
+        moved = (moved - moved[both].mean()) * image[both].std() / moved[both].std() + image[both].mean()
+    one = window.grey(image)
+    return np.where(both, one, one // 3), np.where(both, window.grey(moved), one // 3)
 
 
 def _moved(pair: Comparison) -> np.ndarray:
@@ -83,5 +98,7 @@ def _map(pair: Comparison, canvas: Canvas, grey: np.ndarray) -> dict[str, Any]:
         ends = np.stack([lines.starts[pieces], lines.stops[pieces]], axis=1)
         ends = ends if result is pair.first else pair.warp.back(ends)
         own = np.searchsorted(matches.numbers, lines.branch[pieces])
-        canvas.lines(ends[..., [0, -1]], matches.diameters[0, own] / 2, colours[own], picture)
+        ends, widths = ends[..., [0, -1]], np.maximum(matches.diameters[0, own] / 2, 2 / canvas.zoom)
+        canvas.lines(ends, widths + 2 / canvas.zoom, np.tile(OUTLINE, (len(own), 1)), picture)
+        canvas.lines(ends, widths, colours[own], picture)
     return canvas.figure(picture, key=key)

@@ -40,6 +40,21 @@ def test_a_series_is_compared_with_its_first_past_a_scan_of_another_place(octa, 
     assert "Map of the change" in (tmp_path / "out/report.html").read_text(encoding="utf-8")
 
 
+@pytest.mark.parametrize("change", ["blur", "noise"])
+@pytest.mark.parametrize("order", [1, -1])
+def test_a_loss_of_sharpness_or_a_rise_of_noise_alone_is_no_change(change, order):
+    """Each moves a threshold's mask by far more than the parts of the field differ."""
+    rng = np.random.default_rng(0)
+    image = Bed.random(rng).image(rng)
+    worse = {
+        "blur": ndimage.gaussian_filter(image, 0.45),
+        "noise": image + rng.normal(0, 0.25, image.shape),
+    }[change]
+    row = compare(*(image, worse)[::order], method="otsu").row()
+    for name in ("area_density", "length_density", "branch_points"):
+        assert row[f"{name}_change_low_percent"] < 0 < row[f"{name}_change_high_percent"]
+
+
 def test_volumes_are_registered_in_depth_and_tilt_too(tmp_path):
     rng = np.random.default_rng(2)
     truth = scan_flow(rng, make_anatomy(rng, (56, 80, 80), spacing=SPACING), Scanner(spacing=SPACING)).truth
@@ -67,6 +82,19 @@ def test_the_real_mouse_image_moved_turned_dimmed_and_noisier_shows_no_change(sh
     )
     row = compare(image, second).row()
     assert abs(row["diameter_change_percent"]) < 1.5 and row["matched_segments"] >= 100
+
+
+@pytest.mark.soak
+def test_over_noisy_crops_of_the_real_mouse_image_every_interval_holds_zero(shared):
+    image, rows = tifffile.imread(shared / "data/awake_mouse_en_face/AwakeOCA_orig.tif"), []
+    for rng in map(np.random.default_rng, range(20)):
+        top, left = rng.integers(np.subtract(image.shape, 256))
+        crop = image[top : top + 256, left : left + 256]
+        second = moved(crop, degrees=rng.uniform(-5, 5), shift=rng.uniform(-12, 12, 2), order=1)
+        rows.append(compare(*(each + rng.normal(0, 10, crop.shape) for each in (crop, second))).row())
+    for name in ("diameter", "area_density", "capillary_density", "length_density", "tortuosity"):
+        held = [row[f"{name}_change_low_percent"] < 0 < row[f"{name}_change_high_percent"] for row in rows]
+        assert sum(held) >= 18, name
 
 
 def test_scans_that_cannot_be_compared_are_refused_before_any_work(tmp_path):

@@ -10,6 +10,7 @@ import numpy as np
 from scipy import ndimage
 
 from octa_monai.errors import OctaError
+from octa_monai.vessels.change.image_quality import UNSEEN_BLUR, Effects, Segment, quality_effects
 from octa_monai.vessels.change.matching import PARTS, Matches, jackknife, margin, match_segments
 from octa_monai.vessels.change.registration import register_images, register_volumes
 from octa_monai.vessels.change.scan import Scan
@@ -25,8 +26,6 @@ LEAST_LIKENESS, LEAST_OVERLAP = 0.25, 0.2
 TILES = 4  # along each side
 FEWEST_TILES = 3
 RIM = 6  # pixels; this near a scan's edge its vessels are cut, and are traced otherwise than in the other
-# Resampling a scan once blurs it by so many pixels. Nothing in a pair tells that from a slight dilation.
-UNSEEN_BLUR = 6**-0.5
 TOO_FEW = "Too few vessels are plain in both scans to give a change of diameter. Denoise them, or scan again."
 
 
@@ -40,15 +39,19 @@ class Change(NamedTuple):
     high: float
 
     @classmethod
-    def of(cls, values: np.ndarray, allowance: float = 0) -> "Change":
-        """`values` is (1 + tiles, 2): over the whole common field, and then without each tile."""
+    def of(cls, values: np.ndarray, allowance: float, noise: float = 1) -> "Change":
+        """`values` is (1 + tiles, 2): over the whole common field, and then without each tile.
+
+        The interval is wider by `allowance`, and also spans the change with the second value times `noise`.
+        """
         with np.errstate(divide="ignore", invalid="ignore"):
             changes = 100 * (values[:, 1] / values[:, 0] - 1)
         changes[~np.isfinite(changes)] = np.nan
         tiles = len(changes) - 1
-        half = float(margin(jackknife(changes[1:]), tiles)) + allowance if tiles >= FEWEST_TILES else math.nan
+        half = float(margin(jackknife(changes[1:]), tiles) + allowance) if tiles >= FEWEST_TILES else math.nan
         first, second, percent = map(float, (*values[0], changes[0]))
-        return cls(first, second, percent, max(percent - half, -100), percent + half)
+        low, high = sorted((percent, (100 + percent) * float(noise) - 100))
+        return cls(first, second, percent, max(low - half, -100), high + half)
 
     def columns(self, name: str, ending: str) -> dict[str, float]:
         names = (
@@ -65,7 +68,8 @@ class Change(NamedTuple):
 class Comparison:
     """Two measured scans, the `warp` from the first to the second, and their segments as read in each other.
 
-    `tiles` number the parts of each scan's common field, seen from above.
+    `tiles` number the parts of each scan's common field, seen from above. Masks that came ready-made have no
+    `effects` of blur and noise.
     """
 
     first: VesselResult
@@ -76,10 +80,16 @@ class Comparison:
     back: Matches = field(repr=False)
     common: tuple[Any, Any] = field(repr=False)
     tiles: tuple[np.ndarray, np.ndarray] = field(repr=False)
+    effects: Effects | None = field(repr=False)
 
     @property
     def unit(self) -> str:
         return "um" if self.first.vessels.spacing else "px"
+
+    @property
+    def footprint(self) -> np.ndarray:
+        """The common field in the first scan, seen from above."""
+        return _footprint(self.common[0])
 
     @cached_property
     def diameter(self) -> Change:
@@ -119,14 +129,15 @@ class Comparison:
                 measure(self.first, self.common[0] & (self.tiles[0] != tile)),
                 measure(self.second, self.common[1] & (self.tiles[1] != tile)),
             )
-            for tile in np.union1d(-1, self.tiles[0][_footprint(self.common[0])])
+            for tile in np.union1d(-1, self.tiles[0][self.footprint])
         ]
 
     def changes(self) -> list[tuple[str, str, str, Change]]:
         """Each measure's name, its column's ending, its label and its change. Diameters have `diameter`."""
         values = np.array([[[value for _, value in each.rows()] for each in pair] for pair in self.measures])
+        blur, noise = np.ones((2, values.shape[-1])) if self.effects is None else self.effects
         return [
-            (name, ending, label, Change.of(values[..., index]))
+            (name, ending, label, Change.of(values[..., index], 100 * abs(blur[index] - 1), noise[index]))
             for index, (name, ending, label) in enumerate(self.measures[0][0].names())
             if name not in SETTINGS and not name.startswith("diameter")
         ]
@@ -221,8 +232,13 @@ class Comparison:
         return {name: values[chosen].tolist() for name, values in named.items()}
 
 
-def compare_results(first: VesselResult, second: VesselResult, *, checked: bool = True) -> Comparison:
-    """Register two measured scans and match their segments. If `checked`, different places are refused."""
+def compare_results(
+    first: VesselResult, second: VesselResult, *, segment: Segment | None = None, checked: bool = True
+) -> Comparison:
+    """Register two measured scans and match their segments. If `checked`, different places are refused.
+
+    `segment` is what made their masks, if they were not given.
+    """
     views = (Scan.of_image(each.image, _flat(np.array(each.vessels.sides))) for each in (first, second))
     warp, likeness = register_images(*views)
     _check_place(first, second, likeness if checked else 1, warp)
@@ -230,8 +246,10 @@ def compare_results(first: VesselResult, second: VesselResult, *, checked: bool 
     if one.values.ndim == 3:
         warp, likeness = register_volumes(one, other, warp)
         _check_place(first, second, likeness if checked else 1, warp)
-    here, _ = _common(one, other, warp)
+    here, targets = _common(one, other, warp)
     there, sources = _common(other, one, warp.back)
+    # Each lost its rim along its own axes, and a turn makes those differ.
+    here, there = here & _footprint(there)[targets], there & _footprint(here)[sources]
     tiles, share = _tiles(_footprint(here)), max(_footprint(here).mean(), _footprint(there).mean())
     if share < (LEAST_OVERLAP if checked else 1e-9):
         raise OctaError(
@@ -239,7 +257,10 @@ def compare_results(first: VesselResult, second: VesselResult, *, checked: bool 
         )
     forth = match_segments(first.vessels, one, other, second.mask, warp)
     back = match_segments(second.vessels, other, one, first.mask, warp.back)
-    return Comparison(first, second, likeness, warp, forth, back, (here, there), (tiles, tiles[sources]))
+    common, effects = (here, there), None
+    if segment and first.mask.any() and second.mask.any():
+        effects = quality_effects((first, second), (one, other), common, segment)
+    return Comparison(first, second, likeness, warp, forth, back, common, (tiles, tiles[sources]), effects)
 
 
 def _check_place(first: VesselResult, second: VesselResult, likeness: float, warp: Warp) -> None:
