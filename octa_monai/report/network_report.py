@@ -127,7 +127,7 @@ def _chart(label: str, layers: list[Layer], values: list[float]) -> dict[str, An
 
 def _ticks(highest: float) -> list[float]:
     """Round values from 0 to past it."""
-    return MaxNLocator(5, steps=[1, 2, 2.5, 5, 10]).tick_values(0, highest).tolist()
+    return list(map(float, MaxNLocator(5, steps=[1, 2, 2.5, 5, 10]).tick_values(0, highest)))
 
 
 def _views(result: VolumeResult) -> dict[str, dict[str, Any]]:

@@ -70,7 +70,7 @@ def find_tubes(
             slice(part.start - whole.start, part.stop - whole.start)
             for part, whole in zip(inner, block, strict=True)
         ]
-        lumen, axis = logits[0, :, *own].sigmoid().numpy()
+        lumen, axis = (each[tuple(own)].sigmoid_().numpy() for each in logits[0])
         sure[inner] = lumen > LUMEN
         mask[inner] = sure[inner] | (axis > AXIS)
         suspects.append(_suspects(axis, lumen, [part.start for part in inner], math.prod(shape)))

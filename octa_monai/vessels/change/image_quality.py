@@ -102,7 +102,12 @@ class _Grain:
 
 def _retraced(result: VesselResult, mask: np.ndarray) -> VesselResult:
     own = result.vessels
-    options = {"spacing": own.spacing, "valid": own.valid, "gap": own.gap, "large": own.large_from}
+    options: dict[str, Any] = {
+        "spacing": own.spacing,
+        "valid": own.valid,
+        "gap": own.gap,
+        "large": own.large_from,
+    }
     if isinstance(result, VolumeResult):
         return replace(result, vessels=trace_volume(mask, surface=result.vessels.surface, **options))
     return replace(result, vessels=trace(mask, **options))
