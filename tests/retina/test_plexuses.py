@@ -134,7 +134,7 @@ def test_a_shadow_is_left_out_and_a_loss_of_flow_is_not(macula, display):
     result = measure_vessels(**dimmed, surfaces=macula.surfaces, plexus="retina", spacing=macula.spacing)
     left_out = np.isnan(result.image)
     assert dice(left_out, shadow) > 0.85 and not left_out[:, 50:].any()
-    assert result.vessels.non_perfused[bare].mean() > 0.3 and "shadow" in " ".join(result.record["methods"])
+    assert result.vessels.non_perfused[bare].mean() > 0.3 and "Shadows" in " ".join(result.record["methods"])
 
 
 def test_a_retina_without_a_slab_or_a_structure_is_told_its_flags(macula, caplog):
