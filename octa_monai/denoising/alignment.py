@@ -62,8 +62,16 @@ class Matcher:
         # An oblique vessel drifts sideways by itself, so a sideways jump needs more proof.
         if scores[:, still[1]].max() > 0.85 * best - self.chance:
             peak = np.array([scores[:, still[1]].argmax(), still[1]])
-        jump = (peak - still) * (best > 4 * self.chance)
+        jump = peak - still
+        if jump.any() and best <= 4 * self._chance(moved, fixed, peak):
+            jump *= 0
         return Match(jump, jump * (scores[tuple(still)] < 0.93 * best - self.chance / 2), best)
+
+    def _chance(self, moved: Tensor, fixed: Tensor, peak: np.ndarray) -> float:
+        """`chance` for grain like that which differs once two spectra are matched. Coarse grain has more."""
+        turn = self.waves[0][peak[0], :, None] * self.waves[1][peak[1]]
+        power = (moved * turn / moved.norm() - fixed / fixed.norm()).abs().square()
+        return max(self.chance, float((power.square().sum() / 2).sqrt() / power.sum().clamp(min=1e-12)))
 
     def match_corrupted(self, moved: Tensor, fixed: Tensor) -> Match:
         """Motion lights up the tissue's surface, which misleads; what vessels are left speak first."""

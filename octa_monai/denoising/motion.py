@@ -10,8 +10,12 @@ from octa_monai.denoising.motion_model import Variances, divide
 from octa_monai.errors import OctaError
 
 _CELL, _STRIPS, _NARROWEST_STRIP = 4, 8, 4
-_FEWEST_BSCANS = 4
+_FEWEST_BSCANS, _ENOUGH_CELLS = 4, 20_000
 _LEAST_RELIEF = 0.15  # noise alone gives less
+_FAINTEST_STRIPE = 0.06  # as a share of the brightest vessels
+_VESSEL_LAG = 4  # B-scans over which vessels pass through a strip
+_PER_VARIANCE = 200  # the offset, in usual brightnesses, for each unit of the variance that they cause
+_DIMMING, _PEAK_CHANGES = 3, 3  # anatomy dims by this factor, and vessels by so many usual changes more
 _MARGIN_BRIGHTNESS = 1 / 8
 _FEW_RUINED, _MOST_RUINED = 1 / 4, 3 / 5  # between these shares, the odds decide
 _LEAST_LEAD = np.log(100)  # the odds that the sound B-scans and the ruined ones are not the other way round
@@ -38,13 +42,18 @@ class Look(NamedTuple):
 def look_at(bscan: np.ndarray) -> Look:
     """`bscan` has its floor at 0."""
     root = np.sqrt(np.maximum(bscan, 0))
-    rows = np.stack([rows.mean(0) for rows in np.array_split(root, max(len(root) // _CELL, 1))])
+    count, width = max(len(root) // _CELL, 1), root.shape[1]
+    height, spare = divmod(len(root), count)  # the first `spare` rows of cells are one voxel taller
+    taller, rest = np.split(root, [spare * (height + 1)])
+    blocks = taller.reshape(spare, height + 1, width), rest.reshape(count - spare, height, width)
+    rows = np.vstack([block.mean(1) for block in blocks])
     cells = ndimage.uniform_filter1d(rows, _CELL, axis=1).astype(float)
     parts = np.array_split(cells, np.clip(cells.shape[1] // _NARROWEST_STRIP, 1, _STRIPS), axis=1)
     # A harmonic mean heeds the dark cells most. The offset keeps the empty ones from ruling it.
     offset = cells.mean() / 2 + 1e-12
     strips = np.array([1 / np.mean(1 / (part + offset)) - offset for part in parts]) ** 2
-    return Look(strips, np.quantile(cells, 0.99) ** 2, cells.mean(1).std() / (2 * offset))
+    some = cells[:, :: np.clip(cells.size // _ENOUGH_CELLS, 1, _CELL)]  # they overlap along a row
+    return Look(strips, np.quantile(some, 0.99) ** 2, cells.mean(1).std() / (2 * offset))
 
 
 def detect_motion(looks: Sequence[Look], *, name: str = "the volume", checked: bool = True) -> np.ndarray:
@@ -61,7 +70,7 @@ def detect_motion(looks: Sequence[Look], *, name: str = "the volume", checked: b
     contrasts = np.log((peaks + offset) / (levels + offset))
     blank = _blank(levels, reliefs)
     tissue = _within_margins(levels, contrasts, blank)
-    flagged[tissue], clear = _judge(strips[tissue], contrasts[tissue], blank[tissue])
+    flagged[tissue], clear = _judge(strips[tissue], peaks[tissue] + 1e-20, contrasts[tissue], blank[tissue])
     if checked and not clear:
         raise UnclearMotionError(
             f"cannot tell which B-scans of {name} are sound: {listed(flagged)} differ from the rest as "
@@ -129,11 +138,36 @@ def _within_margins(levels: np.ndarray, contrasts: np.ndarray, blank: np.ndarray
     return slice(None) if bright_run or blank[margins].all() else slice(first, stop)
 
 
-def _judge(brightness: np.ndarray, contrasts: np.ndarray, blank: np.ndarray) -> tuple[np.ndarray, bool]:
+def _log_brightness(brightness: np.ndarray, peaks: np.ndarray, blank: np.ndarray) -> np.ndarray:
+    """With an offset, which bounds what noise or one more vessel can do to the logarithm of a black strip.
+
+    Where the tissue is so dark that passing vessels rule the strips, the offset grows towards the faintest
+    stripe that would matter beside them. It is dimmed with the signal, or it would hide a blink.
+    """
+    usual, peak = (np.median(values[~blank]) or values.mean() for values in (brightness, peaks))
+    plain = np.log(brightness[~blank] + 0.2 * usual)
+    lag = min(_VESSEL_LAG, len(plain) - 1)
+    passing = np.median(np.var(plain[lag:] - plain[: len(plain) - lag], axis=1))
+    offset = min(_FAINTEST_STRIPE * peak, _PER_VARIANCE * passing * usual)
+    left = _signal_left(brightness + offset / 50, peaks + peak / 100, blank)
+    return np.log(brightness + np.maximum(0.2 * usual, offset * left))
+
+
+def _signal_left(brightness: np.ndarray, peaks: np.ndarray, blank: np.ndarray) -> np.ndarray:
+    """For each strip 1, or less if it or its B-scan's brightest vessels are dimmer than anatomy explains."""
+    by_anatomy = np.exp(_PEAK_CHANGES * np.quantile(np.abs(np.diff(np.log(peaks))), 0.75))
+    vessels = by_anatomy * peaks[:, None] / np.median(peaks[~blank])
+    tissue = brightness / (np.quantile(brightness[~blank], 0.1) + 1e-30)
+    return np.minimum(_DIMMING * np.minimum(vessels, tissue), 1)
+
+
+def _judge(
+    brightness: np.ndarray, peaks: np.ndarray, contrasts: np.ndarray, blank: np.ndarray
+) -> tuple[np.ndarray, bool]:
     """The ruined B-scans, and whether it is clear that they are."""
-    # The offset bounds what the noise of a nearly empty strip can do to its logarithm.
-    strips = np.log(brightness + 0.2 * (np.median(brightness[~blank]) or brightness.mean()))
-    ruined = blank
+    if blank.all():
+        return blank, False
+    strips, ruined = _log_brightness(brightness, peaks, blank), blank
     # At first ruined B-scans are among those measured, so only the smallest changes can be trusted.
     for quantile in (0.15, 0.5):
         if (~ruined).sum() < 2:
@@ -142,13 +176,8 @@ def _judge(brightness: np.ndarray, contrasts: np.ndarray, blank: np.ndarray) -> 
         ruined, cost = divide(strips, contrasts, usual, barred=blank)
         if not ruined.any():
             return ruined, True
-    # Of a long run that flickers, the steadier part passes as sound until the rest is taken out.
-    rows, rest = np.arange(len(strips)), np.flatnonzero(~ruined)
-    again, cost_of_rest = divide(strips[rest], contrasts[rest], usual, barred=blank[rest])
-    if (again := ndimage.binary_opening(again, np.ones(_FEWEST_BSCANS))).any():
-        ruined[rest], rows, cost = again, rest, cost_of_rest
     share = ruined[~blank].mean()
     if not _FEW_RUINED <= share <= _MOST_RUINED:
         return ruined, bool(share < _FEW_RUINED)
-    _, swapped = divide(strips[rows], contrasts[rows], usual, barred=(blank | ~ruined)[rows])
+    _, swapped = divide(strips, contrasts, usual, barred=blank | ~ruined)
     return ruined, swapped > cost + _LEAST_LEAD

@@ -5,7 +5,8 @@ A B-scan is the log brightness of a few strips side by side. Their mean is its l
 - Sound B-scans flicker about a level that drifts, and their pattern drifts too, by amounts measured in the
   volume. Now and then the change is rougher.
 - A ruined B-scan is much brighter or darker than that level, whole or in part. It is ruined anew, or goes on
-  from the one before as a sound one would. The sound level drifts on unseen, however long the run.
+  from the one before, steadily or with a strength that wavers. The sound level drifts on unseen, however
+  long the run.
 - Rarely the scanner's gain steps. That changes the level for good, and leaves the contrast as it was.
 
 A cost is minus the natural logarithm of a probability, and a size is a change of log brightness. The Viterbi
@@ -28,11 +29,12 @@ _DARK_COST, _DARK_SIZE = 5.0, 1.0
 _PART_COST, _PART_SIZE = 3.0, 0.5
 _SPREAD_BELOW, _SPREAD_ABOVE = 0.4, 1.2  # of the logarithm of a ruin's size, about the usual one
 _LASTING_SIZE = 0.55  # a smaller ruin seldom goes on unchanged
+_WAVER_COST, _WAVER = 2.0, 0.2  # a bright run changes by that share of its size from one B-scan to the next
 _UNEVENNESS = 0.2  # of a ruin from strip to strip, as a share of its size
 _STANDS_OUT = 4  # where vessels make sound B-scans differ much, a ruin is larger by so many of their changes
 _ALL_RUINED_COST = 36.0  # shared out among the B-scans, so that the length of a volume does not matter
 _STEP_SHARE = 1 / 3  # a stretch at one end is likelier ruined than at another gain, until it is this long
-_STEP_SIZE = 0.6
+_STEP_SIZE, _LARGEST_STEP = 0.6, 0.9
 _STEP_CONTRAST = 0.08  # clipping and an offset let a gain change the log contrast a little
 _BARRED_COST = 1e4
 
@@ -115,6 +117,7 @@ def divide(
             sound = np.min([_sound_cost(view, usual) for view in views], 0)
             unlike = (contrasts[index] - contrasts) ** 2 / (usual.contrast + _STEP_CONTRAST**2)
             step = step_cost + unlike / 2 + np.min([view.cost(_STEP_SIZE**2) for view in views], 0)
+            step += _beyond(change.rise, _LARGEST_STEP)
             totals, following = (costs + np.minimum(sound, step))[:index], sound[index - 1]
             best = int(totals.argmin())
             if totals[best] <= costs[index]:
@@ -122,8 +125,9 @@ def divide(
                 level[index], doubt[index] = level[best] + gain * change.rise[best], gain * usual.flicker
                 costs[index], before[index] = totals[best], best
         so_far = np.where(places < index, gaps - 1, index)
-        jolt = abs(levels[index] - levels[index - 1])
-        ruin = _ruin_cost(change, usual, so_far, own=_squares(strips[index]), jolt=jolt, following=following)
+        jolt = np.abs(levels[index, None] - levels[index - 1])
+        onward = _Change(jolt, squares[index - 1], 2 * usual.flicker, usual.pattern, strips.shape[1])
+        ruin = _ruin_cost(change, onward, usual, so_far, own=_squares(strips[index]), following=following)
         costs += np.where(places == index, _BARRED_COST * barred[index], ruin + _ALL_RUINED_COST / count)
     ruined, last = np.ones(count, bool), int(costs.argmin())
     while last >= 0:
@@ -133,18 +137,22 @@ def divide(
 
 def _sound_cost(change: _Change, usual: Variances) -> np.ndarray:
     rough = _ROUGH_COST + change.cost(_ROUGH_SIZE**2, (_ROUGH_SIZE / 2) ** 2)
-    # The tails of Student's t are so long that they would pass a ruin as drift.
-    excess = np.maximum(np.abs(change.rise) - _LARGEST_DRIFT - np.sqrt(usual.drift + 2 * usual.flicker), 0)
-    return np.minimum(change.cost(), rough) + (excess / _ROUGH_SIZE) ** 2 / 2
+    largest = _LARGEST_DRIFT + np.sqrt(usual.drift + 2 * usual.flicker)
+    return np.minimum(change.cost(), rough) + _beyond(change.rise, largest)
+
+
+def _beyond(rise: np.ndarray, largest: float) -> np.ndarray:
+    """The tails of Student's t are so long that they would pass a ruin as drift, or as a step of gain."""
+    return (np.maximum(np.abs(rise) - largest, 0) / _ROUGH_SIZE) ** 2 / 2
 
 
 def _ruin_cost(
-    change: _Change, usual: Variances, so_far: np.ndarray, *, own: Values, jolt: float, following: float
+    change: _Change, onward: _Change, usual: Variances, so_far: np.ndarray, *, own: Values, following: float
 ) -> np.ndarray:
     """The cost of a ruined B-scan on each path, after `so_far` others.
 
-    `own` is the sum of squares of its own pattern, `jolt` its change of level from the B-scan before, and
-    `following` its cost if that one predicts it.
+    `onward` is its change from the B-scan before, `own` the sum of squares of its own pattern, and
+    `following` its cost if it went on from that one as a sound B-scan does.
     """
     size, bright = np.abs(change.rise) + 1e-6, change.rise > 0
     expected = np.where(bright, _BRIGHT_SIZE, _DARK_SIZE) ** 2 + _STANDS_OUT**2 * (
@@ -160,8 +168,9 @@ def _ruin_cost(
     anew = np.minimum(whole, _PART_COST + change.cost(spread, spread))
     # Without these two, a run could explain sound B-scans as cheaply as the sound model does.
     too_like_sound = 2 * _too_small(size, _LASTING_SIZE)
-    too_steady = np.minimum((so_far - 1) / 2, _too_small(jolt + 1e-6, _BRIGHT_SIZE))
-    later = np.minimum(anew + too_steady, following + too_like_sound)
+    too_steady = np.minimum((so_far - 1) / 2, _too_small(onward.rise + 1e-6, _BRIGHT_SIZE))
+    wavering = np.where(bright, _WAVER_COST + onward.cost((_WAVER * size) ** 2), np.inf)
+    later = np.minimum(anew + too_steady, np.minimum(following, wavering) + too_like_sound)
     return np.where(so_far == 0, _RUN_COST + anew, later)
 
 

@@ -3,6 +3,7 @@ import pytest
 import torch
 
 from octa_monai.denoising.alignment import Matcher, jitter, shifted, track
+from octa_monai.simulation.fields import correlated_noise
 
 
 def positions_of(volume, corrupted=()):
@@ -34,3 +35,9 @@ def test_the_slope_of_the_tissue_is_not_jitter():
 def test_shifting_repeats_the_border():
     image = torch.arange(6.0).reshape(2, 3)
     assert shifted(image, np.array([1, -1])).tolist() == [[1, 2, 2], [1, 2, 2]]
+
+
+@pytest.mark.parametrize("grain", [1.0, 1.5, 2.5])
+def test_coarse_speckle_matches_itself_by_chance_and_gets_no_jump(grain):
+    fields = correlated_noise(np.random.default_rng(2027), (2, 48, 128, 128), (0, 0, grain, grain))
+    assert not positions_of(np.hypot(*fields)).any()

@@ -143,3 +143,41 @@ def test_changes_of_brightness_are_not_motion(gains):
 def test_long_runs_and_one_sided_runs_cannot_be_bridged():
     flagged = np.array([int(mark) for mark in "111101111101111110111"], bool)
     assert "".join(str(int(lost)) for lost in too_long_to_bridge(flagged, 5)) == "111100000001111110000"
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_a_long_run_that_wavers_or_is_dimmed_tenfold_in_any_specimen(seed):
+    rng = np.random.default_rng(seed)
+    short = scan_flow(rng, make_anatomy(rng, (40, 64, 96)), Scanner()).truth
+    still = np.concatenate([short, short[::-1], short])
+    lit = np.maximum(still, 4 * np.median(still, 2, keepdims=True))
+    wavering = still + rng.uniform(0.5, 1, (120, 1, 1)) * (lit - still)
+    for ruined, start, stop in ((wavering, 0, 25), (wavering, 30, 70), (still / 10, 95, 120)):
+        volume = np.concatenate([still[:start], ruined[start:stop], still[stop:]])
+        assert found_in(speckled(volume)) == list(range(start, stop))
+
+
+def test_large_vessels_on_black_tissue_are_seldom_taken_for_motion():
+    scanner, marks = Scanner(spacing=(18, 2.5, 2.5), leak=0.04, floor=0.012, threshold=0.03), []
+    for rng in map(np.random.default_rng, range(8)):
+        corrupted = random_runs(rng, 48, 0.08)
+        anatomy = make_anatomy(rng, (48, 80, 128), spacing=scanner.spacing)
+        found = found_in(scan_flow(rng, anatomy, scanner, corrupted=corrupted).noisy)
+        marks.append((np.isin(np.arange(48), found), corrupted))
+    found, corrupted = np.concatenate(marks, 1)
+    assert found[corrupted].mean() > 0.9 and found[~corrupted].mean() < 0.03
+
+
+def test_faint_stripes_in_a_thin_retina_amid_empty_space():
+    rng = np.random.default_rng(0)
+    volume = np.zeros((80, 160, 192))
+    volume[:, 60:100] = rng.exponential(size=(80, 40, 192)) * (rng.random((80, 40, 192)) < 0.5)
+    volume[[9, 30, 31, 62], 60:100] += 0.2 * rng.exponential(size=(4, 40, 192))
+    assert found_in(volume) == [9, 30, 31, 62]
+
+
+def test_a_dropout_in_half_a_bscan_amid_large_vessels():
+    rng, scanner = np.random.default_rng(5), Scanner(spacing=(18, 2.5, 2.5), leak=0.06, threshold=0.025)
+    volume = scan_flow(rng, make_anatomy(rng, (48, 80, 128), spacing=scanner.spacing), scanner).noisy
+    volume[20, :, :64] /= 50
+    assert 20 in found_in(volume)
