@@ -1,10 +1,12 @@
 """The simulated figures of docs/quality-denoising.md: `python -m benchmarks.reconstruct_quality TABLE`.
 
-The shipped weights never saw these seeds. The table `fits` informed the length and mix of the fit.
+The shipped weights never saw these seeds.
 """
 
 from dataclasses import replace
 from functools import partial
+from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any
 
 import fire
@@ -13,6 +15,7 @@ from scipy import ndimage
 
 from octa_monai.api.denoise import denoise
 from octa_monai.api.reconstruct import reconstruct
+from octa_monai.io import open_volume
 from octa_monai.metrics.fidelity import psnr
 from octa_monai.simulation.anatomy import make_anatomy
 from octa_monai.simulation.fields import log_uniform
@@ -50,12 +53,16 @@ def unseen_scan(number: int, positions: int, repeats: int = 4) -> SimulatedRepea
     return scan_repeats(rng, anatomy, random_repeat_scanner(rng), repeats=repeats)
 
 
+def one_by_one(frames: np.ndarray) -> np.ndarray:
+    return np.concatenate([reconstruct(position[None], **SHIPPED) for position in frames])
+
+
 def scanners() -> None:
-    """The shipped weights on twenty scanners, by the number of repeats."""
+    """The shipped weights on twenty scanners, one position at a time, by the number of repeats."""
     for repeats in (2, 3, 4, 8):
         rows = []
         for scan in (unseen_scan(number, 4, repeats) for number in range(20)):
-            flow = reconstruct(scan.frames, **SHIPPED)
+            flow = one_by_one(scan.frames)
             rows.append(
                 (score(flow, scan.truth) - best_blur(scan.frames, scan.truth), vessel_gain(flow, scan.truth))
             )
@@ -63,38 +70,31 @@ def scanners() -> None:
         print(np.round([np.min(rows, 0), np.mean(rows, 0), np.max(rows, 0)], 2).tolist())
 
 
-def fits() -> None:
-    """The default fit against the shipped weights, on the first four of those scanners."""
-    for number in range(4):
-        scan = unseen_scan(number, 24)
-        blur = best_blur(scan.frames, scan.truth)
-        for fit in (False, True):
-            flow = reconstruct(scan.frames, fit=fit, progress=False)
-            gain = vessel_gain(flow, scan.truth)
-            print(f"scanner {number}, fit {fit}: {score(flow, scan.truth) - blur:+.2f} dB, gain {gain:.3f}")
-
-
-def lines(count: int = 10, fit: bool = True) -> None:
+def lines(count: int = 10, seed: int = SEED + 2) -> None:
     """The README's two commands against OMAG and then `denoise`, on positions 2 to 8 um apart.
 
-    Blood decorrelates only in part, and tissue drifts. Without `fit`, both networks run as shipped.
+    Blood decorrelates only in part, and tissue drifts. The truth is free of the tissue's speckle.
     """
-    clean = partial(denoise, unchecked=True, progress=False)  # some of these specimens have no vessels
+    quiet: dict[str, Any] = {"progress": False, "overwrite": True, "report": False}
+    clean = partial(denoise, unchecked=True, **quiet)  # some of these specimens have no vessels
     for number in range(count):
-        rng = np.random.default_rng([SEED + 1, number])
+        rng = np.random.default_rng([seed, number])
         anatomy, scanner = random_line(rng, (48, 112, 160), step=log_uniform(rng, 2, 8))
         scanner = replace(scanner, persistence=rng.uniform(0.2, 0.8), drift=log_uniform(rng, 0.002, 0.03))
         scan = scan_repeats(rng, anatomy, scanner)
-        flow = reconstruct(scan.frames, fit=fit, progress=False)
-        plain = reconstruct(scan.frames, method="omag")
-        alone = np.concatenate([reconstruct(position[None], **SHIPPED) for position in scan.frames])
-        results = {
-            "one position": alone,
-            "reconstruct": flow,
-            "then denoise": clean(flow, model="soad"),  # as its record would make it
-            "OMAG, then denoise": clean(plain, model=None if fit else "soad"),
-        }
-        print(*(f"{name} {score(each, scan.truth):.2f} dB" for name, each in results.items()), sep="; ")
+        with (
+            TemporaryDirectory() as folder
+        ):  # the record beside the angiogram tells `denoise` how it was made
+            flow = reconstruct(scan.frames, Path(folder, "flow.tif"), **quiet)
+            results = {
+                "one position": one_by_one(scan.frames),
+                "no fit": reconstruct(scan.frames, **SHIPPED),
+                "reconstruct": open_volume(flow)[:],
+                "then denoise": clean(flow),
+                "OMAG, then denoise": clean(reconstruct(scan.frames, method="omag")),
+            }
+        scores = (f"{name} {score(each, scan.steady):.2f} dB" for name, each in results.items())
+        print(*scores, sep="; ", flush=True)
 
 
 def motion() -> None:
@@ -118,8 +118,8 @@ def motion() -> None:
         }
         for name, (frames, register, scan) in cases.items():
             flow = reconstruct(frames, register=register, unchecked=not register, **SHIPPED)
-            print(f"grain {grain}, {name}: {score(flow[:, 6:-6, 6:-6], scan.truth[:, 6:-6, 6:-6]):.2f} dB")
+            print(f"grain {grain}, {name}: {score(flow[:, 6:-6, 6:-6], scan.steady[:, 6:-6, 6:-6]):.2f} dB")
 
 
 if __name__ == "__main__":
-    fire.Fire({table.__name__: table for table in (scanners, fits, lines, motion)})
+    fire.Fire({table.__name__: table for table in (scanners, lines, motion)})

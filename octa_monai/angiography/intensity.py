@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from octa_monai.errors import OctaError, check_choice
+from octa_monai.errors import OctaError
 
 SCALES = ("linear", "db", "power", "log")
 _LARGEST_DECIBELS = 400
@@ -10,8 +10,6 @@ _LARGEST_DECIBELS = 400
 
 def check_scale(dtype: np.dtype, scale: str | None, db_range: float | None) -> None:
     """Refuse a scale that cannot describe values of `dtype`, or a missing one that cannot be assumed."""
-    if scale is not None:
-        check_choice("--scale", scale, SCALES)
     if dtype.kind == "c" and scale not in (None, "linear"):
         raise OctaError(f"--scale is {scale}, but complex repeats are always linear")
     if db_range is None:

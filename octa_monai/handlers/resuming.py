@@ -15,8 +15,11 @@ from octa_monai.models.folders import SHIPPED_NAMES, load_model, shipped
 log = logging.getLogger(__name__)
 # Digests of the models that version 0.1.0 shipped. Its checkpoints do not say whether they began from one.
 _FIRST_SHIPPED = ("48067de3d995cb3d", "c4ba410414c97483", "0cc09f57bb0593f8", "5d6c4ef771f2cfea")
-# For few repeats: those of version 0.1.0, and those of icenet's fast.json.
-_ICENET_DEFAULTS = {"epochs": (5, 3), "learning_rate": (0.0005, 0.00025)}
+# The defaults of version 0.1.0, each with those that a fast.json can give in its place today.
+_FIRST_DEFAULTS: dict[str, dict[Any, tuple]] = {
+    "epochs": {5: (1, 2, 3, 4, 6, 7, 8), 8: (5,)},
+    "learning_rate": {0.0005: (0.00025, 0.0007)},
+}
 
 
 def weights_digest(network: nn.Module) -> str:
@@ -63,10 +66,10 @@ def continued_settings(
             ours["starting_weights"],
         )
         notes.append("The checkpoint knows one position at a time, and gets the shipped second stage")
-        for name, (former, present) in _ICENET_DEFAULTS.items():
-            if (theirs.get(name), ours.get(name)) == (former, present):
-                ours[name] = former
-                notes.append(f"It keeps the {name.replace('_', ' ')} that it began with, {former}")
+    for name, replaced in _FIRST_DEFAULTS.items() if "shipped_start" not in saved else ():
+        if ours.get(name) in replaced.get(theirs.get(name), ()):
+            ours[name] = theirs[name]
+            notes.append(f"It keeps the {name.replace('_', ' ')} that it began with, {theirs[name]}")
     if theirs != ours:
         return None
     for note in notes:

@@ -15,15 +15,15 @@ class FastICENet(nn.Module):
     """Maps (batch, repeat, depth, A-line) linear amplitudes to a (batch, 1, depth, A-line) angiogram.
 
     It takes any size and any number of repeats from 2. Scaling the input scales the output, and repeats
-    that do not differ give 0. A first U-Net sees the one position. A second then sees those beside it too,
-    and is left out where none of them is to be used, or without the two further inputs.
+    that do not differ give 0. One U-Net sees the positions on either side as well. Another sees the one
+    position, and serves where none of them is to be used, or without the two further inputs.
 
     Inputs:
         adjacent: (batch, 6 * reach, depth, A-line), the `position_maps` of the positions before and after.
         related: (batch, 2 * reach), how alike each of those is to this one; 0 for one that is not to be used.
 
     Args:
-        widths: channels of the first U-Net's three levels.
+        widths: channels of the three levels of the U-Net for one position.
         ive: whether intra-view enhancement follows.
         reach: how many positions on either side it can use.
     """
@@ -52,22 +52,27 @@ class FastICENet(nn.Module):
         self, frames: Tensor, adjacent: Tensor | None = None, related: Tensor | None = None
     ) -> Tensor:
         frames = without_hot_pixels(frames)
-        statistics, smooth = repeat_statistics(frames)
         inverse = 2 / torch.ones_like(frames[:, :, 0, 0]).sum(dim=1, keepdim=True)  # 2 / repeats
-        repeats, mean = torch.cat([inverse, inverse.square()], dim=1), frames.mean(dim=1, keepdim=True)
-        maps = self.unet(statistics, repeats)
-        flow = _with_speckle(smooth + maps[:, :1], maps[:, 1:], mean, smooth)
+        repeats = torch.cat([inverse, inverse.square()], dim=1)
         if self.across is not None and adjacent is not None and related is not None:
             used = (related > 0).any(dim=1)[:, None, None, None]
             if _may_hold(used):
-                grain = statistics[:, 4:] / smooth.clamp(min=1e-20)
-                more = self.across(position_maps(frames), adjacent, related, flow.detach(), grain, repeats)
-                better = _with_speckle(more[:, :1], maps[:, 1:].detach() + more[:, 1:], mean, smooth)
-                flow = torch.where(used, better, flow) if _may_hold(~used) else better
+                flow = self.across(position_maps(frames), adjacent, related, repeats)
+                if _may_hold(~used):
+                    flow = torch.where(used, flow, self._alone(frames, repeats))
+            else:
+                flow = self._alone(frames, repeats)
+        else:
+            flow = self._alone(frames, repeats)
         if self.enhance is not None:
-            level = smooth.mean(dim=[1, 2, 3], keepdim=True)
+            level = repeat_statistics(frames)[1].mean(dim=[1, 2, 3], keepdim=True)
             flow = self.enhance(flow / level.clamp(min=1e-20)) * level
         return flow if self.training else flow.clamp(min=0)
+
+    def _alone(self, frames: Tensor, repeats: Tensor) -> Tensor:
+        statistics, smooth = repeat_statistics(frames)
+        maps = self.unet(statistics, repeats)
+        return _with_speckle(smooth + maps[:, :1], maps[:, 1:], frames.mean(dim=1, keepdim=True), smooth)
 
 
 def _with_speckle(flow: Tensor, strengths: Tensor, mean: Tensor, smooth: Tensor) -> Tensor:

@@ -22,6 +22,7 @@ class RepeatScanner:
     noise: float = 0.07  # amplitude of detector noise; the brightest tissue has about 1
     noise_grain: tuple[float, float] = (0.6, 0.0)
     tissue_motion: float = 0.005  # share of the power of static tissue that decorrelates
+    unrest: float = 0.0  # spread of that share's logarithm from position to position, as from a heartbeat
     drift: float = 0.0  # share of its power by which tissue moves on from each repeat to the next
     overlap: float = 0.0  # speckle size across the positions, in positions
     blood: float = 1.0  # backscatter of blood against the anatomy's
@@ -33,10 +34,16 @@ class RepeatScanner:
 
 @dataclass(frozen=True)
 class SimulatedRepeats:
-    """`field` is (..., repeat, depth, A-line); `truth` is its OMAG over endless repeats with no motion."""
+    """`field` is (..., repeat, depth, A-line).
+
+    Attributes:
+        truth: its OMAG over endless repeats with no motion.
+        steady: the same without what is chance at one position: the tissue's speckle and its unrest.
+    """
 
     field: np.ndarray
     truth: np.ndarray
+    steady: np.ndarray
 
     @property
     def frames(self) -> np.ndarray:
@@ -71,6 +78,9 @@ def random_line(
     drift = log_uniform(rng, 0.001, 0.05) if rng.random() < 0.35 else 0.0
     overlap = scanner.grain[1] * lateral / step if rng.random() < 0.5 else 0.0
     anatomy = make_anatomy(rng, shape, spacing=(step, axial, lateral), tissue=tissue)
+    if rng.random() < 0.5:  # an awake subject
+        trembling = max(scanner.tissue_motion, log_uniform(rng, 0.005, 0.08))
+        scanner = replace(scanner, tissue_motion=trembling, unrest=rng.uniform(0.1, 0.6))
     return anatomy, replace(scanner, drift=drift, overlap=overlap)
 
 
@@ -97,7 +107,7 @@ def scan_repeats(
 ) -> SimulatedRepeats:
     """Image every B-scan of `anatomy` `repeats` times; the field is (position, repeat, depth, A-line).
 
-    At the positions that `corrupted` marks, bulk motion decorrelates the tissue, in the truth as well.
+    At the positions that `corrupted` marks, bulk motion decorrelates the tissue, in `truth` as well.
     """
     count, _, width = anatomy.flow.shape
     frozen = _speckle(rng, anatomy.flow.shape, scanner.grain, scanner.overlap) if scanner.overlap else None
@@ -114,9 +124,7 @@ def scan_repeats(
         )
         for index in range(count)
     ]
-    return SimulatedRepeats(
-        np.stack([scan.field for scan in scans]), np.stack([scan.truth for scan in scans])
-    )
+    return SimulatedRepeats(*map(np.stack, zip(*(vars(scan).values() for scan in scans), strict=True)))
 
 
 def scan_position(
@@ -136,7 +144,8 @@ def scan_position(
     """
     share = flow.clip(0, 1) ** scanner.flow_exponent
     blood, tissue = power * share * scanner.blood, power * (1 - share)
-    restless = np.maximum(scanner.tissue_motion, shaken)
+    beat = rng.lognormal(0, scanner.unrest) if scanner.unrest else 1
+    restless = np.maximum(min(beat * scanner.tissue_motion, 1), shaken)
     moving = blood + np.float32(restless) * tissue
     speed = np.clip(0.7 + 0.25 * smooth_field(rng, flow.shape, (20, 20)), 0, 1)
     memory = scanner.persistence * speed * (1 - 0.8 * large)
@@ -153,13 +162,22 @@ def scan_position(
     field = _moved(rng, field, scanner)
     field += scanner.noise * _speckle(rng, field.shape, scanner.noise_grain)
 
-    variance = moving + scanner.drift / 2 * tissue + scanner.noise**2 + 1e-12
-    return SimulatedRepeats(field, expected_omag(np.abs(static), variance, memory * moving / variance))
+    floor = scanner.drift / 2 * tissue + scanner.noise**2 + 1e-12
+    truth = expected_omag(np.abs(static), moving + floor, memory * moving / (moving + floor))
+    usual = blood + scanner.tissue_motion * tissue
+    amplitude = np.sqrt((1 - scanner.tissue_motion) * tissue)
+    steady = expected_omag(amplitude, usual + floor, memory * usual / (usual + floor), speckled=True)
+    return SimulatedRepeats(field, truth, steady)
 
 
-def expected_omag(static: np.ndarray, variance: np.ndarray, correlation: np.ndarray) -> np.ndarray:
-    """E||s + u| - |s + v|| for circular Gaussians u and v of the given variance and correlation."""
-    table, spread, renewal = _omag_table(), np.sqrt(variance), np.sqrt(1 - correlation)
+def expected_omag(
+    static: np.ndarray, variance: np.ndarray, correlation: np.ndarray, *, speckled: bool = False
+) -> np.ndarray:
+    """E||s + u| - |s + v|| for circular Gaussians u and v of the given variance and correlation.
+
+    `static` is |s|. With `speckled`, s is such a Gaussian too, and `static` its root mean square.
+    """
+    table, spread, renewal = _omag_table(speckled), np.sqrt(variance), np.sqrt(1 - correlation)
     where = [static / (static + spread) * (table.shape[0] - 1), renewal * (table.shape[1] - 1)]
     return (spread * renewal * ndimage.map_coordinates(table, where, order=1, mode="nearest")).astype(
         np.float32
@@ -167,12 +185,14 @@ def expected_omag(static: np.ndarray, variance: np.ndarray, correlation: np.ndar
 
 
 @cache
-def _omag_table() -> np.ndarray:
+def _omag_table(speckled: bool) -> np.ndarray:
     """The expectation has no closed form, so it is integrated on a Korobov lattice."""
-    points = (np.arange(8191)[:, None] * 622 ** np.arange(4) % 8191 + 0.5) / 8191
-    first, fresh = (special.ndtri(points) / np.sqrt(2)).view(complex).T
+    points = (np.arange(8191)[:, None] * 622 ** np.arange(5) % 8191 + 0.5) / 8191
+    first, fresh = (special.ndtri(points[:, :4]) / np.sqrt(2)).view(complex).T
     share = np.linspace(0, 1, 33).clip(max=0.999)[:, None, None]
     static, renewal = share / (1 - share), np.linspace(0, 1, 9).clip(min=0.01)[:, None]
+    if speckled:
+        static = static * np.sqrt(-np.log(points[:, 4]))
     second = (1 - renewal**2) * first + np.sqrt(1 - (1 - renewal**2) ** 2) * fresh
     return (np.abs(np.abs(static + first) - np.abs(static + second)) / renewal).mean(axis=2)
 

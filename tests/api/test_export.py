@@ -54,7 +54,7 @@ def test_an_export_equals_its_model_at_another_size(name, ending, authors_checkp
         name == "soad"
     )
     if name == "icenet":
-        inputs += [torch.rand(1, 18, 48, 83) / 2, torch.tensor([[0, 0.2, 0.5, 0.4, 0, 0.01]])]
+        inputs += [torch.rand(1, 24, 48, 83) / 2, torch.tensor([[0.1, 0, 0.2, 0.5, 0.4, 0, 0.01, 0]])]
     with torch.no_grad():
         np.testing.assert_allclose(run(*inputs), network(*inputs), atol=2e-3, rtol=1e-3)
     assert len(json.loads(description)["inputs"]) == len(inputs)

@@ -225,7 +225,7 @@ def test_adjacent_positions_help_and_unrelated_ones_do_no_harm():
     line = scan_repeats(rng, make_anatomy(rng, (7, 96, 128)), RepeatScanner(drift=0.01, persistence=0.6))
     others = [scan_repeats(rng, make_anatomy(rng, (1, 96, 128)), RepeatScanner()).frames[0] for _ in range(2)]
     alone = reconstruct(line.frames[3:4], **QUICK)[0]
-    assert psnr(reconstruct(line.frames, **QUICK)[3], line.truth[3]) > psnr(alone, line.truth[3]) + 0.7
+    assert psnr(reconstruct(line.frames, **QUICK)[3], line.steady[3]) > psnr(alone, line.steady[3]) + 0.7
     mixed = np.stack([others[0], line.frames[3], others[1]])
     np.testing.assert_array_equal(reconstruct(mixed, **QUICK)[1], alone)
 

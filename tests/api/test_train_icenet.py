@@ -62,7 +62,7 @@ def test_the_recipe_of_the_shipped_weights_runs_and_is_theirs(tmp_path):
     files = configs("train", "fast", "pretrain")
     small = {
         "validation_batches": SimulatedRepeatBatches(
-            specimens=1, counts=[4], batch_size=1, patch=8, steps=1, reach=3
+            specimens=1, counts=[4], batch_size=1, patch=8, steps=1, reach=4
         )
     }
     run_config(files, output_dir=tmp_path, **SHORT, **small)

@@ -1,11 +1,16 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 import torch
 from scipy import ndimage
 
 from octa_monai.angiography.classical import omag
+from octa_monai.data.icenet.adjacent import Outline, adjacent_inputs
 from octa_monai.models.folders import load_model
-from octa_monai.simulation.repeats import random_anatomy, random_repeat_scanner, scan_repeats
+from octa_monai.networks.repeat_statistics import position_maps
+from octa_monai.simulation.anatomy import make_anatomy
+from octa_monai.simulation.repeats import RepeatScanner, random_anatomy, random_repeat_scanner, scan_repeats
 
 
 @pytest.fixture(scope="module")
@@ -66,3 +71,31 @@ def test_the_script_equals_the_network_at_any_size_and_count(network, monkeypatc
     script = torch.jit.script(network)
     for frames in (noise(1, 2, 40, 91), noise(2, 5, 70, 33)):
         torch.testing.assert_close(script(frames), network(frames))
+
+
+def middle_of(network, frames):
+    """The angiogram of the middle one of nine positions, with the other eight."""
+    beside = adjacent_inputs(lambda place: Outline.of(frames[place]), 4, count=9, reach=network.reach)
+    assert beside[1].all()
+    return network(*(torch.from_numpy(values[None]) for values in (frames[4], *beside)))[0, 0].numpy()
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_adjacent_positions_average_out_the_speckle_and_the_trembling_of_tissue(network, seed):
+    rng = np.random.default_rng([78, seed])
+    anatomy, scanner = make_anatomy(rng, (9, 96, 128)), RepeatScanner(tissue_motion=0.02)
+    scan = scan_repeats(rng, anatomy, scanner)
+    frames, steady = scan.frames, scan.steady[4]
+    trembling = scan_repeats(rng, anatomy, replace(scanner, tissue_motion=0.035))
+    frames[4] = trembling.frames[4]
+    flow, alone = middle_of(network, frames), network(torch.from_numpy(frames[4:5]))[0, 0].numpy()
+    assert np.mean((flow - steady) ** 2) < 0.6 * np.mean((alone - steady) ** 2)
+    assert abs(np.median(flow / steady) - 1) < 0.5 * (np.median(trembling.steady[4] / steady) - 1)
+
+
+def test_adjacent_positions_of_pure_noise_give_no_vessels(network):
+    frames = noise(9, 4, 120, 120)
+    adjacent = torch.cat([position_maps(frames[place, None]) for place in range(9) if place != 4], dim=1)
+    flow = network(frames[4:5], adjacent, torch.full((1, 8), 0.2))
+    assert flow.mean() == pytest.approx(omag(frames[4].numpy()).mean(), rel=0.03)
+    assert flow.max() < 1.3 * flow.mean()

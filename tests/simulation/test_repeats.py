@@ -8,6 +8,7 @@ from octa_monai.simulation.repeats import (
     expected_omag,
     random_anatomy,
     random_repeat_scanner,
+    scan_position,
     scan_repeats,
 )
 
@@ -42,3 +43,15 @@ def test_the_truth_holds_under_drift_and_bulk_motion():
     omag = np.abs(np.diff(scan.frames, axis=1)).mean(axis=(1, 2, 3))
     np.testing.assert_allclose(omag, scan.truth.mean(axis=(1, 2)), rtol=0.04)
     assert omag[2] > 1.3 * omag[1]
+
+
+def test_the_steady_truth_is_the_mean_of_the_truth_over_the_tissues_speckle():
+    rng, shape = np.random.default_rng(0), (200, 200)
+    section = {"flow": np.full(shape, 0.3), "power": np.ones(shape), "large": np.zeros(shape)}
+    calm = scan_position(rng, RepeatScanner(persistence=0), repeats=2, **section)
+    assert np.ptp(calm.steady) < 1e-6 < 0.05 * calm.truth.mean() < calm.truth.std()
+    assert calm.steady.mean() == pytest.approx(np.abs(np.diff(calm.frames, axis=0)).mean(), rel=0.015)
+    restless = RepeatScanner(persistence=0, tissue_motion=0.05, unrest=0.5)
+    scans = [scan_position(rng, restless, repeats=2, **section) for _ in range(6)]
+    assert np.ptp([scan.steady.mean() for scan in scans]) < 1e-6
+    assert np.ptp([scan.truth.mean() for scan in scans]) > 0.05 * scans[0].truth.mean()

@@ -1,6 +1,7 @@
 """`octa reconstruct` with ICENet: choose or fit the model, run it, and deliver the result."""
 
 import logging
+import math
 import zlib
 from dataclasses import dataclass
 from functools import partial
@@ -30,9 +31,9 @@ from octa_monai.outputs.reconstructed import AngiogramSink
 
 log = logging.getLogger(__name__)
 
-# A fit sees each pixel of these positions many times; more would only take longer to register.
-_FIT = {"positions": 64, "label_frames": 28}
 _FEWEST_PIXELS = 200_000
+# With fewer pixels than this a fit learns their noise by heart, and more would only take longer to register.
+_ENOUGH_PIXELS, _FEWEST_POSITIONS, _LABEL_FRAMES = 12_000_000, 64, 28
 _LARGEST_RESIDUE = 0.05
 
 _Made = tuple[AngiogramSink, dict[str, Any]]  # a filled sink and its record
@@ -91,7 +92,9 @@ class Reconstructor:
         preset, fitting = self.choice.preset, self.choice.fitting
         from_shipped = preset == "fast" and "start" not in fitting
         own = self.choice.overlay.entries if self.choice.overlay else {}
-        options = fitting | {name: _FIT[name] for name in _FIT if preset == "fast" and name not in own}
+        positions = max(_ENOUGH_PIXELS // math.prod(scan.stored.shape[2:]), _FEWEST_POSITIONS)
+        ours = {"positions": positions, "label_frames": _LABEL_FRAMES} if preset == "fast" else {}
+        options = fitting | {name: value for name, value in ours.items() if name not in own}
 
         def fit(folder: Path) -> None:
             self._run("train", scans=[scan], output_dir=folder, overwrite=True, **options)

@@ -5,12 +5,12 @@ from dataclasses import dataclass
 
 import numpy as np
 import torch
-from scipy.ndimage import uniform_filter, uniform_filter1d
+from scipy.ndimage import gaussian_filter1d, uniform_filter, uniform_filter1d
 
 from octa_monai.networks.repeat_statistics import position_maps, without_hot_pixels
 
 _CHANCE = 0.1  # the correlation that the noise of two small, unrelated B-scans can reach
-_LEVEL_RATIO = 1.3  # more than anatomy changes a B-scan's flow by, and less than bulk motion or a blink does
+_LEVEL_RATIO = 1.6  # more than anatomy or a heartbeat changes a B-scan's flow by; motion or a blink does more
 
 
 @dataclass(frozen=True)
@@ -57,3 +57,15 @@ def adjacent_inputs(
         for slot, other in sound.items():
             adjacent[slot], related[slot] = other.maps, max(correlations[slot], 0.01)
     return adjacent.reshape(-1, *own.maps.shape[1:]), related
+
+
+def trembling(own: Outline, adjacent: np.ndarray, related: np.ndarray) -> np.ndarray:
+    """The (depth, A-line) flow that the tissue of a position shows beyond that of those beside it.
+
+    It is one chance value a position, which a network would learn by heart if it stayed in the labels.
+    """
+    others = adjacent[::3][related > 0]
+    rows = gaussian_filter1d(np.median([own.maps[0], *others], axis=2), 4, axis=1)[..., None]
+    usual = rows[1:].mean(0)
+    tissue = np.minimum(uniform_filter(others.mean(0), 7) / np.maximum(usual, np.finfo(np.float32).tiny), 1)
+    return (rows[0] - usual) * tissue

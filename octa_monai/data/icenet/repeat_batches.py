@@ -1,4 +1,4 @@
-"""Training pairs from the user's own repeats: a few frames in, and the OMAG of the others as the label."""
+"""Training pairs from the user's own repeats, whose label shares no frame with the input."""
 
 import logging
 import math
@@ -7,7 +7,6 @@ import tempfile
 import weakref
 import zlib
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
 from functools import lru_cache, partial
 from pathlib import Path
 from typing import Any
@@ -16,43 +15,21 @@ import numpy as np
 
 from octa_monai.angiography.classical import omag
 from octa_monai.data.batches import Batch, SeededBatches
-from octa_monai.data.icenet.adjacent import Outline, adjacent_inputs
+from octa_monai.data.icenet.adjacent import Outline, adjacent_inputs, trembling
+from octa_monai.data.icenet.cached_positions import CachedPosition
 from octa_monai.data.icenet.repeat_scan import RepeatScan
-from octa_monai.data.icenet.samples import Sample, as_batch, mirrored, vessel_weights
+from octa_monai.data.icenet.samples import as_batch, mirrored
+from octa_monai.data.icenet.simulated_repeats import SimulatedRepeatBatches
 from octa_monai.errors import OctaError
+from octa_monai.inferers.repeats import MOST_REPEATS
 
 log = logging.getLogger(__name__)
 
 _KEPT_FRAMES = 24
 _PAIRS_FOR_GMSE = 16
-
-
-@dataclass(frozen=True)
-class CachedPosition:
-    """A file with the maps of the adjacent positions, the sum of all `count` - 1 absolute differences, and
-    then the first frames. It has no such maps if `related` is all 0."""
-
-    path: Path
-    count: int
-    related: np.ndarray = field(compare=False)
-
-    def cut(self, rng: np.random.Generator, inputs: int, patch: int | None, emphasis: float = 0.0) -> Sample:
-        """`inputs` consecutive frames, labelled with the OMAG of the pairs that touch none of them."""
-        cached = np.load(self.path, mmap_mode="r")
-        if patch is not None:
-            top, left = (rng.integers(max(size - patch, 0) + 1) for size in cached.shape[1:])
-            cached = cached[:, top : top + patch, left : left + patch]
-        adjacent = np.zeros((3 * len(self.related), *cached.shape[1:]), np.float32)
-        if self.related.any():
-            adjacent, cached = np.split(cached, [len(adjacent)])
-        total, frames = cached[0], cached[1:]
-        # The pair after the inputs must be at hand to be taken out, and one pair must be left untouched.
-        last = len(frames) - inputs - (len(frames) < self.count)
-        start = rng.choice([0, last]) if self.count - inputs == 2 else rng.integers(last + 1)
-        touched = np.abs(np.diff(frames[max(start - 1, 0) : start + inputs + 1], axis=0))
-        label = (total - touched.sum(axis=0)).clip(min=0) / (self.count - 1 - len(touched))
-        weight = vessel_weights(label, emphasis)
-        return Sample(frames[start : start + inputs], adjacent, self.related, label[None], weight[None])
+_REHEARSED = 0.375  # of a batch of related positions
+_PIXELS_FOR_AN_EPOCH = 750_000
+_Outlined = tuple[np.ndarray, Outline]
 
 
 class RepeatPool:
@@ -83,14 +60,16 @@ class RepeatPool:
                 f"look at and 2 for the label, but the data has {self.repeats}"
             )
         self.inputs, self.reach = min(inputs, self.repeats - 2), reach
+        # How many repeats of an adjacent position are shown: as many as the network will see in use.
+        self.shown = inputs if self.has_long_labels else min(self.repeats, MOST_REPEATS)
         places = [(scan, index) for scan in scans for index in range(len(scan))]
         chosen = np.linspace(0, len(places) - 1, min(positions, len(places))).round().astype(int)
         log.info("Making labels at %d positions", len(chosen))
         self.checksum, self.sources = 0, [scan.describe() for scan in scans]
         for source in self.sources:
             del source["name"]  # it may be a patient's, and models are passed on
-        outline = lru_cache(2 * reach + 1)(partial(_outline, limit=inputs))
-        cached = [self._cache(*places[number], number, outline) for number in map(int, chosen)]
+        first_frames = lru_cache(2 * reach + 1)(partial(_first_frames, limit=self.shown))
+        cached = [self._cache(*places[number], number, first_frames) for number in map(int, chosen)]
         usable = [position for position in cached if position is not None]
         if len(usable) < 2:
             raise TooLittleData(f"training needs at least 2 positions with sound repeats, not {len(usable)}")
@@ -108,26 +87,47 @@ class RepeatPool:
         """Whether labels average enough pairs to be nearly symmetric, as GMSE needs."""
         return self.repeats - self.inputs > _PAIRS_FOR_GMSE
 
+    @property
+    def mostly_related(self) -> bool:
+        """Whether most positions resemble an adjacent one."""
+        return bool(np.mean([position.related.any() for position in self.training]) > 0.5)
+
+    @property
+    def epochs_for_short_labels(self) -> int:
+        """Related positions have one label each, which the network would in time learn by heart."""
+        pixels = sum(math.prod(position.shape) for position in self.training)
+        return min(math.ceil(pixels / _PIXELS_FOR_AN_EPOCH), 8) if self.mostly_related else 3
+
     def _cache(
-        self, scan: RepeatScan, index: int, number: int, outline: Callable[..., Outline]
+        self, scan: RepeatScan, index: int, number: int, first_frames: Callable[..., _Outlined]
     ) -> CachedPosition | None:
-        frames = np.abs(scan.position(index, limit=self.repeats))
+        def outline(place: int) -> Outline:
+            return first_frames(scan, place)[1]
+
+        adjacent, related = adjacent_inputs(outline, index, count=len(scan), reach=self.reach)
+        frames = shown = first_frames(scan, index)[0]
+        if self.repeats > len(shown):
+            frames = np.abs(scan.position(index, limit=self.repeats))
         flow = omag(frames)
         without_peaks = np.minimum(flow, np.quantile(flow[::2, ::2], 0.999))
         level = np.sqrt(np.mean(without_peaks.astype(float) ** 2))
         if len(frames) < self.inputs + 2 or not level > 0:
             return None
-        kept = np.concatenate([flow[None] * (len(frames) - 1), frames[: max(_KEPT_FRAMES, self.inputs + 2)]])
-        adjacent, related = adjacent_inputs(partial(outline, scan), index, count=len(scan), reach=self.reach)
-        if related.any():
-            kept = np.concatenate([adjacent, kept])
         self.checksum = zlib.crc32(frames[0].tobytes(), self.checksum)
-        np.save(self.folder / f"{number}.npy", (kept / level).astype(np.float32))
-        return CachedPosition(self.folder / f"{number}.npy", len(frames), related)
+        path = self.folder / f"{number}.npy"
+        if related.any():
+            label = flow - trembling(outline(index), adjacent, related)
+            maps = np.concatenate([label[None], adjacent]) / level
+            np.save(path, maps.clip(max=np.finfo(np.float16).max).astype(np.float16))
+            return CachedPosition(path, self.shown, related)
+        kept = np.concatenate([flow[None] * (len(frames) - 1), frames[: max(_KEPT_FRAMES, self.inputs + 2)]])
+        np.save(path, (kept / level).astype(np.float32))
+        return CachedPosition(path, len(frames), related)
 
 
-def _outline(scan: RepeatScan, index: int, *, limit: int) -> Outline:
-    return Outline.of(np.abs(scan.position(index, limit=limit)))
+def _first_frames(scan: RepeatScan, index: int, *, limit: int) -> _Outlined:
+    frames = np.abs(scan.position(index, limit=limit))
+    return frames, Outline.of(frames)
 
 
 class TooLittleData(OctaError):
@@ -141,8 +141,9 @@ class RepeatBatches(SeededBatches):
         patch: the side of a sample; None takes whole B-scans.
         held_out: draw from the positions kept for validation.
         emphasis: see `vessel_weights`. It applies only to long labels.
-        rehearsal: simulated batches, which take every `rehearse_every`th step. They keep the network
-            right for numbers of repeats that the user's data cannot teach.
+        rehearsal: simulated samples, which keep the network right for what the user's data cannot teach.
+            For lone positions that is other numbers of repeats, and they take every `rehearse_every`th
+            step. For the rest it is the use of the position itself, and they are a part of each batch.
     """
 
     def __init__(
@@ -155,21 +156,28 @@ class RepeatBatches(SeededBatches):
         seed: int = 0,
         held_out: bool = False,
         emphasis: float = 0.0,
-        rehearsal: SeededBatches | None = None,
+        rehearsal: SimulatedRepeatBatches | None = None,
         rehearse_every: int = 8,
     ) -> None:
-        self.pool, self.positions = pool, pool.held_out if held_out else pool.training
+        # One U-Net is fitted. Amid related positions, the few lone ones are those that motion has ruined.
+        positions = pool.held_out if held_out else pool.training
+        fitted = [position for position in positions if position.related.any() == pool.mostly_related]
+        self.pool, self.positions = pool, fitted or positions
         one_pass = math.ceil(len(self.positions) / batch_size)
         super().__init__(steps=one_pass if steps is None else steps, seed=seed)
         self.batch_size, self.patch, self.rehearsal, self.every = batch_size, patch, rehearsal, rehearse_every
         self.emphasis = emphasis if pool.has_long_labels else 0.0
-        self.shapes = [np.load(position.path, mmap_mode="r").shape[1:] for position in self.positions]
+        self.shapes = [position.shape for position in self.positions]
 
     def draw(self, rng: np.random.Generator) -> Batch:
-        if self.rehearsal is not None and self.step % self.every == 0:
+        related = self.positions[0].related.any()
+        if self.rehearsal is not None and not related and self.step % self.every == 0:
             return self.rehearsal.draw(rng)
         shape = self.shapes[rng.integers(len(self.shapes))]
         alike = [position for position, own in zip(self.positions, self.shapes, strict=True) if own == shape]
         chosen = np.resize(rng.permutation(len(alike)), self.batch_size)
-        samples = [alike[index].cut(rng, self.pool.inputs, self.patch, self.emphasis) for index in chosen]
-        return as_batch([mirrored(rng, sample) for sample in samples])
+        cut = [alike[index].cut(rng, self.pool.inputs, self.patch, self.emphasis) for index in chosen]
+        samples = [mirrored(rng, sample) for sample in cut]
+        if self.rehearsal is not None and related and (count := round(_REHEARSED * self.batch_size)):
+            samples[:count] = self.rehearsal.samples(rng, self.pool.shown, count, lone=False)
+        return as_batch(samples)

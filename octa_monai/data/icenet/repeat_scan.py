@@ -9,11 +9,11 @@ from typing import Any
 import numpy as np
 
 from octa_monai.angiography.grouping import adjacent_correlations
-from octa_monai.angiography.intensity import check_scale, fill_missing, to_amplitude
+from octa_monai.angiography.intensity import SCALES, check_scale, fill_missing, to_amplitude
 from octa_monai.angiography.notes import Note
 from octa_monai.angiography.registration import register
 from octa_monai.data.icenet.repeat_checks import RepeatChecks
-from octa_monai.errors import OctaError
+from octa_monai.errors import OctaError, check_choice
 from octa_monai.io import Repeats, open_repeats
 from octa_monai.io.repeats import UnevenFrames
 from octa_monai.io.volume import SMALLEST_FILL, as_float
@@ -41,6 +41,7 @@ class RepeatScan:
         checked: bool = True,
         **reading: Any,
     ) -> None:
+        check_choice("--scale", scale or "linear", SCALES)
         self.scale = scale or ("linear" if db_range is None else "log")
         self.db_range, self.register, self.notes = db_range, register, dict[int, Note]()
         self.with_adjacent: set[int] = set()  # the positions whose angiogram drew on those beside them

@@ -41,5 +41,10 @@ def mirrored(rng: np.random.Generator, sample: Sample, *, upside_down: float = 0
 
 
 def as_batch(samples: Sequence[Sample]) -> Batch:
-    parts = zip(Sample._fields, zip(*samples, strict=True), strict=True)
-    return {name: torch.from_numpy(np.stack(part)) for name, part in parts}
+    """Simulated patches and the user's may differ in size, so all are cut to the smallest."""
+    height, width = np.min([sample.label.shape[1:] for sample in samples], axis=0)
+    batch = {}
+    for name, part in zip(Sample._fields, zip(*samples, strict=True), strict=True):
+        arrays = part if name == "related" else [maps[:, :height, :width] for maps in part]
+        batch[name] = torch.from_numpy(np.stack(arrays))
+    return batch

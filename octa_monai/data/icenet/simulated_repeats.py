@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from itertools import cycle, islice
 
 import numpy as np
 
@@ -12,11 +13,10 @@ from octa_monai.data.icenet.samples import Sample, as_batch, mirrored, vessel_we
 from octa_monai.simulation.flow import random_runs
 from octa_monai.simulation.repeats import random_line, scan_repeats
 
-_SPECIMEN = (14, 112, 88)
+_SPECIMEN = (18, 104, 80)
 _MOVING_SHARE, _SHAKEN_SHARE, _JITTERING_SHARE = 0.08, 0.3, 0.15  # of the scans
-_LONE_SHARE = 0.15  # of the batches: those without adjacent positions
-_FITTING_SHARE = 0.15  # of the others: those with two repeats at the position itself, as a fit has
-_END_SHARE, _TRIES = 0.1, 6  # of the samples, and to find one with related positions
+_END_SHARE = 0.1  # of the samples with adjacent positions
+_TRIES = 6  # to find a sample that has related positions
 
 
 @dataclass(frozen=True)
@@ -25,7 +25,7 @@ class _Line:
 
     frames: np.ndarray
     truth: np.ndarray
-    weights: np.ndarray
+    steady: np.ndarray
     outlines: list[Outline]
 
 
@@ -35,6 +35,8 @@ class SimulatedRepeatBatches(SeededBatches):
     Args:
         counts: each batch has one of these numbers of repeats. They share the phantoms between them.
         reach, emphasis: see `FastICENet` and `vessel_weights`.
+        lone: the share of the batches that have no adjacent positions, and so train the U-Net for one.
+        hidden: the share of the other samples whose own position is hidden, as in a fit.
         renewal: how many of the phantoms give way to new ones at each step.
     """
 
@@ -48,65 +50,72 @@ class SimulatedRepeatBatches(SeededBatches):
         steps: int,
         reach: int = 0,
         emphasis: float = 0.0,
+        lone: float = 1.0,
+        hidden: float = 0.0,
         renewal: float = 0.0,
         seed: int = 0,
     ) -> None:
         super().__init__(steps=steps, seed=seed)
         self.specimens, self.counts, self.batch_size = specimens, list(counts), batch_size
-        self.reach, self.emphasis, self.renewal = reach, emphasis, renewal
-        self.patch, self.made = min(patch, *_SPECIMEN[1:]), dict[tuple[int, int], _Line]()
+        self.reach, self.emphasis, self.lone, self.renewal = reach, emphasis, lone, renewal
+        self.hidden, self.patch = hidden, min(patch, *_SPECIMEN[1:])
+        self.made = dict[tuple[int, int], _Line]()
 
     def draw(self, rng: np.random.Generator) -> Batch:
         count = int(rng.choice(self.counts))
-        share = self.counts.count(count) / len(self.counts)
+        # A batch trains one U-Net: the optimiser would take a full step for a single sample of the other.
+        return as_batch(self.samples(rng, count, self.batch_size, lone=rng.random() < self.lone))
+
+    def samples(self, rng: np.random.Generator, count: int, size: int, *, lone: bool) -> list[Sample]:
+        """`size` samples of `count` repeats. They are `lone` also if no phantom has related positions."""
+        share = max(self.counts.count(count), 1) / len(self.counts)
         first = int(share * self.renewal * self.step)
         self.made = {key: line for key, line in self.made.items() if key[0] != count or key[1] >= first}
         specimens = range(first, first + int(np.ceil(share * self.specimens)))
-        lone, shown = rng.random() < _LONE_SHARE, 2 if rng.random() < _FITTING_SHARE else count
-        samples = []
-        for _ in range(self.batch_size):
-            for _ in range(_TRIES):
-                sample = self._sample(rng, self._line(count, int(rng.choice(specimens))), lone=lone)
-                if lone or not self.reach or sample.related.any():
-                    break
-            samples.append(sample._replace(image=sample.image[: count if lone else shown]))
-        return as_batch(samples)
+        lines = (self._line(count, int(rng.choice(specimens))) for _ in range(_TRIES * size))
+        found = list(islice(filter(None, (self._sample(rng, line, lone=lone) for line in lines)), size))
+        return list(islice(cycle(found), size)) or self.samples(rng, count, size, lone=True)
 
-    def _sample(self, rng: np.random.Generator, line: _Line, *, lone: bool) -> Sample:
+    def _sample(self, rng: np.random.Generator, line: _Line, *, lone: bool) -> Sample | None:
+        """None if the position that it draws should have related ones, and has not."""
         margin = 0 if rng.random() < _END_SHARE else self.reach
         index = int(rng.integers(margin, len(line.frames) - margin))
         count = 0 if lone else len(line.frames)
         adjacent, related = adjacent_inputs(line.outlines.__getitem__, index, count=count, reach=self.reach)
+        if not lone and not related.any():
+            return None
+        label = (line.truth if lone else line.steady)[index, None]
         top, left = (rng.integers(size - self.patch + 1) for size in _SPECIMEN[1:])
         image, adjacent, label, weight = (
             maps[:, top : top + self.patch, left : left + self.patch]
-            for maps in (line.frames[index], adjacent, line.truth[index, None], line.weights[index, None])
+            for maps in (line.frames[index], adjacent, label, vessel_weights(label, self.emphasis))
         )
+        if not lone and rng.random() < self.hidden:  # as in a fit, whose labels are too noisy for weights
+            image, weight = np.zeros_like(image), np.ones_like(weight)
         # Some scanners store the deepest row first.
         return mirrored(rng, Sample(image, adjacent, related, label, weight), upside_down=0.1)
 
     def _line(self, count: int, index: int) -> _Line:
         if (count, index) not in self.made:
-            frames, truth = _scan(np.random.default_rng([self.seed, index, count, 1]), count)
-            outlines = [Outline.of(position) for position in frames]
-            self.made[count, index] = _Line(frames, truth, vessel_weights(truth, self.emphasis), outlines)
+            frames, truth, steady = _scan(np.random.default_rng([self.seed, index, count, 1]), count)
+            self.made[count, index] = _Line(frames, truth, steady, [Outline.of(each) for each in frames])
         return self.made[count, index]
 
 
-def _scan(rng: np.random.Generator, repeats: int) -> tuple[np.ndarray, np.ndarray]:
+def _scan(rng: np.random.Generator, repeats: int) -> list[np.ndarray]:
     anatomy, scanner = random_line(rng, _SPECIMEN)
     if rng.random() < _MOVING_SHARE:
         scanner = replace(scanner, motion=rng.uniform(0.05, 0.7))
     corrupted = random_runs(rng, _SPECIMEN[0], 0.15 if rng.random() < _SHAKEN_SHARE else 0)
     scan = scan_repeats(rng, anatomy, scanner, repeats=repeats, corrupted=corrupted)
-    frames, truth = scan.frames, scan.truth
+    frames = scan.frames
     for position in frames if scanner.motion else ():
         if len(registered := register(position).frames) == repeats:
             position[:] = registered
     if rng.random() < _JITTERING_SHARE:
         for index, shift in enumerate(np.rint(rng.normal(0, rng.uniform(0.3, 1.5, 2), (len(frames), 2)))):
-            for maps in (frames, truth):
+            for maps in (frames, scan.truth, scan.steady):
                 maps[index] = np.roll(maps[index], shift.astype(int), (-2, -1))
     # About the level of a B-scan's angiogram, so that every scanner counts alike.
     unit = np.float32(np.sqrt(scanner.noise**2 + 0.05 * scanner.blood))
-    return frames / unit, truth / unit
+    return [maps / unit for maps in (frames, scan.truth, scan.steady)]

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from octa_monai.data.icenet.adjacent import Outline, adjacent_inputs
+from octa_monai.data.icenet.adjacent import Outline, adjacent_inputs, trembling
 from octa_monai.data.icenet.samples import Sample, mirrored, vessel_weights
 from octa_monai.simulation.anatomy import make_anatomy
 from octa_monai.simulation.repeats import RepeatScanner, scan_repeats
@@ -62,3 +62,17 @@ def test_only_what_stands_out_counts_more():
     weights = vessel_weights(label, 2)
     assert weights[30, 30] == pytest.approx(1 + 2 * (1 - (1 + 27 / 21**2) / 4))
     np.testing.assert_allclose(weights[:27], 1, atol=1e-5)
+
+
+def test_the_trembling_of_one_position_is_found_and_spares_its_vessels():
+    rng = np.random.default_rng(0)
+    anatomy = make_anatomy(rng, (7, 96, 256))
+    calm, restless = (
+        scan_repeats(rng, anatomy, RepeatScanner(tissue_motion=share)) for share in (0.02, 0.04)
+    )
+    frames = calm.frames
+    frames[3] = restless.frames[3]
+    excess, found = restless.steady[3] - calm.steady[3], trembling(Outline.of(frames[3]), *inputs(frames))
+    assert found.mean() == pytest.approx(excess.mean(), rel=0.3)
+    vessels = anatomy.flow[3] > 0.5
+    assert np.abs(found[vessels]).mean() < 0.1 * calm.steady[3][vessels].mean()

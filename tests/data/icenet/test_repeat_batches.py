@@ -4,9 +4,11 @@ import numpy as np
 import pytest
 import tifffile
 
+from octa_monai.data.icenet.adjacent import Outline, trembling
 from octa_monai.data.icenet.repeat_batches import RepeatBatches, RepeatPool
 from octa_monai.data.icenet.repeat_scan import RepeatScan
 from octa_monai.data.icenet.repeat_sources import open_scans
+from octa_monai.data.icenet.simulated_repeats import SimulatedRepeatBatches
 
 
 def noise_pool(repeats, positions=4):
@@ -47,13 +49,31 @@ def test_a_file_for_each_position_keeps_its_long_series(tmp_path, repeats):
     assert [scan.repeats for scan in scans for _ in range(len(scan))] == [12, 12, 12]
 
 
-def test_a_sample_holds_the_positions_beside_it_in_its_own_unit():
+def related_pool(positions=4, **options):
     rng = np.random.default_rng(0)
     vessels = 1 + 3 * (rng.random((10, 10)) < 0.2).repeat(4, 0).repeat(4, 1)
-    frames = (vessels * rng.rayleigh(size=(4, 4, 40, 40))).astype(np.float32)
-    pool = RepeatPool([RepeatScan(frames, register=False, checked=False)], reach=1)
-    sample = pool.training[0].cut(rng, pool.inputs, None)
-    unit = np.abs(np.diff(frames[1], axis=0)).mean(axis=0) / sample.adjacent[3]
+    frames = (vessels * rng.rayleigh(size=(positions, 4, 40, 40))).astype(np.float32)
+    frames[5:6] *= 5  # as motion would
+    return RepeatPool([RepeatScan(frames, register=False, checked=False)], **options), frames
+
+
+def test_a_related_position_is_hidden_and_its_omag_is_the_label():
+    pool, frames = related_pool(reach=1)
+    sample = pool.training[0].cut(np.random.default_rng(0), pool.inputs, None)
+    own, beside = np.abs(np.diff(frames[:2], axis=1)).mean(axis=1)
+    unit = np.median(beside / sample.adjacent[3])
     assert sample.related[0] == 0 and sample.related[1] > 0.5 and not sample.adjacent[:3].any()
-    assert np.median(unit) == pytest.approx(frames[0].mean() / sample.image.mean(), rel=0.05)
+    assert sample.image.shape == (4, 40, 40) and not sample.image.any()
+    stripe = trembling(Outline.of(frames[0]), sample.adjacent * unit, sample.related)
+    np.testing.assert_allclose(sample.label[0] * unit, own - stripe, rtol=2e-3, atol=1e-3)
     assert (sample.weight == 1).all()
+
+
+def test_a_batch_of_related_positions_has_no_ruined_one_and_some_that_are_shown():
+    pool, _ = related_pool(10, reach=1)
+    rehearsal = SimulatedRepeatBatches(specimens=4, counts=[4], batch_size=8, patch=64, steps=1, reach=1)
+    batches = RepeatBatches(pool, batch_size=8, patch=64, steps=3, rehearsal=rehearsal)
+    assert pool.mostly_related and len(batches.positions) == len(pool.training) - 1
+    for batch in batches:
+        assert batch["image"].shape == (8, 4, 40, 40) and (batch["related"] > 0).any(1).all()
+        assert (batch["image"].flatten(1).amax(1) > 0).tolist() == [True] * 3 + [False] * 5
