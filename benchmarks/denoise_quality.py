@@ -135,12 +135,25 @@ def motion(seed: int = SEED) -> None:
 
 
 def speckle(seed: int = SEED) -> None:
-    print("grain, differences averaged, level, 99.99th percentile over the mean")
-    for grain, pairs in (((0, 0.7, 0.7), 3), ((0.5, 0.7, 0.7), 3), ((0, 0.8, 0.8), 1), ((0.8, 0.8, 0.8), 1)):
-        fields = correlated_noise(np.random.default_rng(seed), (pairs, 2, 48, 128, 192), (0, 0, *grain))
+    print("shape, grain, differences averaged, level, 99.99th percentile over the mean")
+    cases = [
+        ((48, 128, 192), (0.8, 0.8, 0.8), 1),
+        ((48, 128, 192), (0, 0.8, 0.8), 1),
+        ((32, 96, 96), (0, 0, 0), 1),
+        ((32, 96, 128), (0, 0.7, 0.7), 3),
+        ((40, 64, 160), (0.5, 0.7, 0.7), 3),
+        ((24, 128, 128), (0, 1.5, 1.5), 1),
+        ((32, 160, 64), (0, 2, 0.6), 2),
+        ((64, 64, 64), (1, 1, 1), 2),
+        ((9, 200, 200), (0.4, 1, 0.5), 1),
+        ((5, 200, 400), (0, 0.8, 0.8), 1),
+    ]
+    for shape, grain, pairs in cases:
+        fields = correlated_noise(np.random.default_rng(seed), (pairs, 2, *shape), (0, 0, *grain))
         noisy = np.hypot(fields[:, 0], fields[:, 1]).mean(0)
         clean = denoise(noisy, unchecked=True, progress=False)
         print(
+            shape,
             grain,
             pairs,
             f"{clean.mean() / noisy.mean():.3f} {np.quantile(clean, 0.9999) / clean.mean():.2f}",

@@ -114,6 +114,6 @@ class ModelChoice:
 
 def _copy_model(source: Path, target: Path) -> None:
     """Without its permissions, since an installed package may be read-only."""
-    target.mkdir()
+    target.mkdir(parents=True)
     for name in (WEIGHTS, CARD):
         shutil.copyfile(source / name, target / name)

@@ -12,7 +12,7 @@ from scipy import ndimage, signal
 
 _BLUR, _GAP = 2.5, 1.5  # in speckles: the Gaussian that gives the slow course, and the reach of one speckle
 _STRIP = 16  # A-lines; strips are independent samples, which give the standard error
-_NEIGHBOUR = 0.2  # the weight of an adjacent A-line or B-scan in what is restored
+_NEIGHBOUR = 0.25  # the weight of an adjacent A-line or B-scan in what is restored
 # The test sees only what outlasts a speckle, which is mostly tail. The capillary itself is as short as one.
 _ALL_RESTORED_FROM = 0.1
 
@@ -95,6 +95,6 @@ def _slow(removed: np.ndarray, weights: np.ndarray, speckle: float, *, gap: floa
     """A Gaussian mean along depth of `removed` over that of `weights`, without the voxels within `gap`."""
     reach = int(np.ceil(3 * _BLUR * speckle))
     lags = np.arange(-reach, reach + 1)[:, None]
-    kernel = np.exp(-0.5 * (lags / (_BLUR * speckle)) ** 2) * (np.abs(lags) >= gap)
-    total, weight = (signal.fftconvolve(x.astype(float), kernel, "same", axes=0) for x in (removed, weights))
-    return (total / weight).astype(np.float32)
+    kernel = (np.exp(-0.5 * (lags / (_BLUR * speckle)) ** 2) * (np.abs(lags) >= gap)).astype(np.float32)
+    total, weight = (signal.fftconvolve(values, kernel, "same", axes=0) for values in (removed, weights))
+    return (total / weight).astype(np.float32, copy=False)

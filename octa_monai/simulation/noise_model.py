@@ -29,7 +29,7 @@ class NoiseModel:
 
     def corrupt(self, rng: np.random.Generator, clean: Tensor) -> Tensor:
         """Noisy voxels whose expectation is `clean`, (tile, B-scan, depth, A-line)."""
-        gaussian = torch.from_numpy(correlated_noise(rng, clean.shape, (0, *self.grain)))
+        gaussian = torch.from_numpy(correlated_noise(rng, clean.shape, (0, *self.grain))).to(clean.device)
         quantile = (torch.special.ndtr(gaussian) * _QUANTILES).long().clamp_(max=_QUANTILES - 1)
         within = clean.clamp(self.levels[0], self.levels[-1])
         upper = torch.bucketize(within, self.levels).clamp_(1, len(self.levels) - 1)
@@ -53,12 +53,13 @@ def fit_noise(
     The grain is then set so that `clean` tiles (with their usable B-scans) show the volume's own
     `signature` under this noise.
     """
-    levels, table = _distributions(*(values.flatten().numpy() for values in (noisy, *blind)))
+    levels, table = _distributions(*(values.flatten().cpu().numpy() for values in (noisy, *blind)))
+    levels, table = levels.to(noisy.device), table.to(noisy.device)
     wanted, (scene, usable) = signature[_ADJACENT].numpy(), clean
     likeness = wanted.clip(0, 0.97)
     for _ in range(4):
         model = NoiseModel(levels, table, _grain(likeness))
-        shown = noise_signature(model.corrupt(rng, scene), usable)[_ADJACENT].numpy()
+        shown = noise_signature(model.corrupt(rng, scene), usable.to(scene.device))[_ADJACENT].numpy()
         likeness = (likeness + wanted - shown).clip(0, 0.97)
     return NoiseModel(levels, table, _grain(likeness))
 

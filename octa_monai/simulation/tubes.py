@@ -66,8 +66,8 @@ def paint(canvas: np.ndarray, tubes: Tubes, *, spacing: ArrayLike, blur: ArrayLi
 def stray_tubes(rng: np.random.Generator, shape: tuple[int, ...], count: int) -> np.ndarray:
     """Thin tubes of peak 0.3 to 1 that run anywhere, sized in voxels and so tied to no anatomy."""
     canvas = np.zeros(shape, np.float32)
-    for freedom in ((1, 1, 1), (1, 0.1, 1), (0.1, 0.3, 1), (1, 0.1, 0.3)):
-        starts = rng.random((rng.poisson(count / 4), 3)) * shape
+    for freedom in ((1, 1, 1), (1, 0.1, 1), (0.1, 0.3, 1), (1, 0.1, 0.3), (0.1, 1, 0.1)):
+        starts = rng.random((rng.poisson(count / 5), 3)) * shape
         straightness = np.exp(rng.uniform(3, 8))
         points, headings = wander(
             rng, starts, length=90, step=0.6, straightness=straightness, freedom=freedom

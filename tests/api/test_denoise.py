@@ -216,6 +216,7 @@ def test_an_angiogram_made_with_adjacent_positions_is_fitted_only_on_request(shi
     assert not read_record(clean)["settings"]["fitted_to_input"]
     assert "trained on simulated scans" in denoising(read_record(clean))
     assert (tmp_path / "clean.tif.model" / "model.pt").read_bytes() == (shipped / "model.pt").read_bytes()
+    np.testing.assert_array_equal(denoise(flow), denoise(flow, model="soad"))
     denoise(flow, clean, epochs=1, steps=1, report=False, overwrite=True)
     assert read_record(clean)["settings"]["fitted_to_input"]
     for entries, fits in (('{"tile": 64}', False), ('{"epochs": 1, "steps": 1}', True)):

@@ -7,7 +7,7 @@ from scipy import ndimage
 from octa_monai.data.batches import Batch, SeededBatches
 from octa_monai.data.soad.tiles import Tiles, hide_at_random
 from octa_monai.denoising.noise import noise_signature
-from octa_monai.simulation.fields import log_uniform
+from octa_monai.simulation.fields import correlated_noise, log_uniform
 from octa_monai.simulation.flow import random_phantom
 from octa_monai.simulation.tubes import stray_tubes
 
@@ -55,7 +55,9 @@ class SimulatedBatches(SeededBatches):
 
 
 def _training_pair(rng: np.random.Generator) -> np.ndarray:
-    """Noisy and true voxels, in units of a plain blur's error, so that every scanner counts alike."""
+    """Noisy and true voxels."""
+    if rng.random() < 0.06:
+        return _in_units_of_error(_bare_speckle(rng))
     phantom = random_phantom(rng, _SHAPE)
     pair = np.stack([phantom.noisy, phantom.truth])
     if rng.random() < 0.08:  # already well averaged
@@ -66,6 +68,17 @@ def _training_pair(rng: np.random.Generator) -> np.ndarray:
         for index, shift in enumerate(rng.uniform(-0.5, 0.5, _SHAPE[0]) * log_uniform(rng, 0.5, 4)):
             pair[:, index] = ndimage.shift(pair[:, index], (0, shift, 0), order=2, mode="nearest")
     pair -= np.quantile(pair[0, ::4], 1e-4) - (rng.random() < 0.1) * rng.random() * pair[1].max()
-    pair = pair.clip(min=0)
+    return _in_units_of_error(pair.clip(min=0))
+
+
+def _bare_speckle(rng: np.random.Generator) -> np.ndarray:
+    """Coarse grains look like vessels, above all if B-scans share them, and must leave none."""
+    grain = rng.uniform(0.5, 2) * rng.uniform(0.7, 1.2, 3) * (rng.choice([0, 0.4, 0.8]), 1, 1)
+    noisy = np.hypot(*correlated_noise(rng, (2, rng.choice([1, 1, 2, 3]), *_SHAPE), (0, 0, *grain))).mean(0)
+    return np.stack([noisy, np.full_like(noisy, noisy.mean())])
+
+
+def _in_units_of_error(pair: np.ndarray) -> np.ndarray:
+    """That of a plain blur, so that every scanner counts alike."""
     error = np.sqrt(np.mean((ndimage.gaussian_filter(pair[0], 1) - pair[1]) ** 2))
     return pair / np.float32(max(error, 2e-3 * pair.max(), 1e-6))
