@@ -144,7 +144,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--sizes", nargs="+", choices=SIZES, default=["small", "tenth", "large"])
     parser.add_argument("--features", nargs="+", choices=FEATURES, default=list(FEATURES))
-    parser.add_argument("--interfaces", nargs="+", default=["octa", "python", "bundle"])
+    parser.add_argument("--interfaces", nargs="+", default=["octa", "python", "bundle", "label"])
     parser.add_argument("--device")
     options = parser.parse_args()
     device = choose_device(options.device)

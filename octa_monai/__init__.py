@@ -1,5 +1,6 @@
 """OCT angiography from repeated B-scans to vessel numbers."""
 
+import gc
 import os
 from importlib import import_module
 from typing import Any
@@ -32,4 +33,11 @@ def __getattr__(name: str) -> Any:
     """Import a twin on first use, so that `octa --help` never waits for PyTorch."""
     if name not in __all__:
         raise AttributeError(f"module 'octa_monai' has no attribute {name!r}")
-    return getattr(import_module(f"octa_monai.api.{name}"), name)
+    # PyTorch and MONAI make a million objects that stay, and searching those for garbage doubles the wait.
+    collecting = gc.isenabled()
+    gc.disable()
+    try:
+        return getattr(import_module(f"octa_monai.api.{name}"), name)
+    finally:
+        if collecting:
+            gc.enable()

@@ -1,5 +1,5 @@
 """`python -m octa_monai` is `octa`, which lets `torchrun -m` start it."""
 
-from octa_monai.cli import main
+from octa_monai.cli import program
 
-raise SystemExit(main())
+program()

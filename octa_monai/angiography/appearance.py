@@ -60,7 +60,8 @@ def vessels_are_dark(bscans: Iterable[np.ndarray]) -> bool:
     """Whether a maximum projection shows the shadows of vessels in even tissue, and nothing bright."""
     from scipy import ndimage
 
-    image = np.array([ndimage.uniform_filter1d(bscan, 5, axis=0).max(axis=0) for bscan in bscans])
+    padded = (np.pad(bscan, ((2, 2), (0, 0)), "symmetric") for bscan in bscans)
+    image = np.array([(b[:-4] + b[1:-3] + b[2:-2] + b[3:-1] + b[4:]).max(axis=0) / 5 for b in padded])
     # Where the projection is clipped, the gaps between vessels pass for shadows.
     if not image.min() > 0 or np.mean(image > 0.98 * image.max()) > 0.02:
         return False

@@ -1,7 +1,9 @@
 """The `octa` command. Each module here declares the flags of one Python twin."""
 
 import argparse
+import atexit
 import logging
+import os
 import sys
 from importlib import import_module
 from typing import NoReturn
@@ -92,3 +94,18 @@ def main(arguments: list[str] | None = None) -> int:
     finally:
         log.removeHandler(handler)
     return 0
+
+
+def program() -> NoReturn:
+    """`main`, as a process of its own. It ends without freeing PyTorch's objects, which takes seconds."""
+    status: list[int] = []
+    atexit.register(_end, status)  # registered first, so it runs after every other exit handler
+    status.append(main())
+    raise SystemExit(status[0])
+
+
+def _end(status: list[int]) -> None:
+    if status:
+        logging.shutdown()
+        sys.stdout.flush()
+        os._exit(status[0])

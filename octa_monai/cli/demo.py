@@ -11,6 +11,6 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def run(**options: Any) -> None:
-    from octa_monai.api.demo import demo
+    from octa_monai import demo
 
     print(demo(**options))

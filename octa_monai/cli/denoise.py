@@ -26,7 +26,7 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def run(**options: Any) -> None:
-    from octa_monai.api.denoise import denoise
+    from octa_monai import denoise
 
     written = denoise(**options)
     print(*written if isinstance(written, list) else [written], sep="\n")

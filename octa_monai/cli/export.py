@@ -16,6 +16,6 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def run(**options: Any) -> None:
-    from octa_monai.api.export import export
+    from octa_monai import export
 
     print(export(**options))

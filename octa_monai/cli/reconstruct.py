@@ -95,7 +95,7 @@ def _add_layout(parser: ArgumentParser) -> None:
 
 
 def run(**options: Any) -> None:
-    from octa_monai.api.reconstruct import reconstruct
+    from octa_monai import reconstruct
 
     written = reconstruct(**options)
     print(*written if isinstance(written, list) else [written], sep="\n")

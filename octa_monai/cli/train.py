@@ -35,6 +35,6 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def run(**options: Any) -> None:
-    from octa_monai.api.train import train
+    from octa_monai import train
 
     print(train(**options))

@@ -26,7 +26,9 @@ class Intensity:
             distance, nearest = ndimage.distance_transform_edt(unsound, return_indices=True)
             filled = bscan[tuple(nearest)]
             bscan = np.where(distance > _HOLE_REACH, filled.mean(1, keepdims=True), filled)
-        return ((bscan - self.floor) / self.unit).astype(np.float32, copy=False)
+        scaled = bscan - self.floor
+        scaled /= self.unit
+        return scaled.astype(np.float32, copy=False)
 
     def restore(self, estimate: np.ndarray, bscan: np.ndarray | None) -> np.ndarray:
         """Back to stored units. A sound `bscan` keeps its outlying voxels, and its holes stay dark."""

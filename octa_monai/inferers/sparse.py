@@ -28,8 +28,9 @@ class SkipEmpty(Inferer):
         self.inferer, self.reach = inferer, -(-margin // _HALF)
 
     def __call__(self, inputs: Tensor, network: Callable[..., Tensor], *extras: Tensor) -> Tensor:  # type: ignore[override]
-        # One channel is enough to tell a full image, and much quicker.
-        if not getattr(network, "keeps_empty", False) or self._near(inputs[:, :1]).mean() > _MOSTLY_FULL:
+        # A few voxels are enough to tell most full images, and much quicker.
+        glance = inputs[:, inputs.shape[1] // 2, ::_CELL, ::_CELL] > 0
+        if not getattr(network, "keeps_empty", False) or glance.float().mean() > _MOSTLY_FULL:
             return self.inferer(inputs, network, *extras)
         results = [
             self._one(network, *sample)
@@ -45,6 +46,8 @@ class SkipEmpty(Inferer):
 
     def _one(self, network: Callable[..., Tensor], image: Tensor, *extras: Tensor) -> Tensor:
         near = self._near(image)
+        if near.mean() > _MOSTLY_FULL:
+            return self.inferer(image, network, *extras)
         near[0, 0] |= not near.any()  # a blank image needs one call too, for the number of channels
         result = None
         for rows, columns in _boxes(near):

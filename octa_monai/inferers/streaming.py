@@ -22,8 +22,11 @@ def cut_window(
     bscans = [read(index) if 0 <= index < len(corrupted) else None for index in places]
     label = bscans[size // 2]
     assert label is not None
+    image = label.new_empty(size, *label.shape)
+    for slot, bscan in enumerate(bscans):  # several times faster than `torch.stack`, which uses one core
+        image[slot] = 0 if bscan is None else bscan
     return {
-        "image": torch.stack([torch.zeros_like(label) if bscan is None else bscan for bscan in bscans]),
+        "image": image,
         "label": label[None],
         "visible": torch.tensor([float(bscan is not None) for bscan in bscans]),
         "corrupted": torch.tensor(

@@ -95,13 +95,16 @@ class CompactUNet(nn.Module):
     def _run(self, image: Tensor, gates: Tensor) -> Tensor:
         depth, width = image.shape[2], image.shape[3]
         first, second, third = gates.split(self.widths, dim=1)
-        stem = self.stem(laid_out(_padded(image))) * first
-        top = self.encode_top(stem.relu()).relu_() + stem
+        # In place where gradients allow it, since fresh memory is not in the processor's cache.
+        stem = self.stem(laid_out(_padded(image)))
+        stem = stem * first if torch.is_grad_enabled() else stem.mul_(first)
+        top = stem.add_(self.encode_top(stem.relu()).relu_())
         middle = self.encode_middle(self.down_middle(top)) * second
         bottom = self.bottom(self.down_bottom(middle))
         middle = self.decode_middle(F.interpolate(self.up_middle(bottom), scale_factor=2.0).add_(middle))
         top = F.interpolate(self.up_top(middle), scale_factor=2.0).add_(top)
         if not self.training:  # spread along a row, the gate multiplies four times faster
             third = laid_out(third.expand(-1, -1, 1, top.shape[3]))
-        top = torch.addcmul(top, self.decode_top(top).relu_(), third)
+        detail = self.decode_top(top).relu_()
+        top = torch.addcmul(top, detail, third) if torch.is_grad_enabled() else top.addcmul_(detail, third)
         return cropped(F.pixel_shuffle(self.head(top), 2), depth, width)

@@ -49,15 +49,15 @@ class CompactSoad(nn.Module):
         mixed = torch.bmm(root.transpose(1, 2), mixing.transpose(1, 2))
         mixed = mixed.reshape(image.shape[0], image.shape[2], image.shape[3], -1).permute(0, 3, 1, 2)
         features = mixed[:, : self.window + 1]
-        change = self.body(features, torch.cat([1 - visible, 3 * noise], 1))
+        base = 4 * features[:, -1:]
+        change = self.body(features, torch.cat([1 - visible, 3 * noise], 1)).contiguous()
         step = change[:, :1]
         if not self.training:
-            limit = 2 * _disagreement(mixed, self.window)
+            limit = _limit(mixed, self.window)
             step = step.clamp(-limit, limit)
-        estimate = 4 * features[:, -1:] + step
-        spread = (0.2 * features[:, -1:] + change[:, 1:]).abs()
-        error = spread * (2 * estimate.detach().abs() + spread)
-        return torch.cat([estimate * estimate.abs(), error], 1)
+        estimate = base + step
+        size, spread = estimate.abs(), torch.add(change[:, 1:], base, alpha=0.05).abs()
+        return torch.cat([estimate * size, spread * torch.add(spread, size.detach(), alpha=2)], 1)
 
     def _mixing(self, visible: Tensor) -> Tensor:
         """(batch, window + 1, window): each B-scan, or its stand-in, less the base; then the base."""
@@ -70,9 +70,9 @@ class CompactSoad(nn.Module):
         return torch.cat([stand_in - base, base / 4], 1)
 
 
-def _disagreement(features: Tensor, window: int) -> Tensor:
-    """The most that any B-scan rises over the base, in blocks of 8x8. Where all agree, nothing may change."""
+def _limit(features: Tensor, window: int) -> Tensor:
+    """Twice the most that any B-scan rises over the base, in 8x8 blocks. Where all agree, nothing changes."""
     height, width = features.shape[2], features.shape[3]
     blocks = F.max_pool2d(features, 9, stride=8, padding=4)[:, :window].amax(1, keepdim=True).clamp(min=0)
-    blocks = F.pad(blocks, [0, 1, 0, 1])
+    blocks = F.pad(2 * blocks, [0, 1, 0, 1])
     return cropped(F.interpolate(F.max_pool2d(blocks, 2, stride=1), scale_factor=8.0), height, width)

@@ -1,6 +1,7 @@
 """Raw and processed numbers, side by side."""
 
 import logging
+from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from typing import Any
 
@@ -50,12 +51,17 @@ def _vessel_table(survey: Survey, processed: Volume | None) -> dict[str, Any]:
     valid[survey.unrecovered] = False
     valid &= ~constant_margins(np.where(valid, survey.raw.maximum, np.nan))
     segment = partial(vessel_probability, spacing=spacing, model=load_segmenter())
-    columns, problems = [], []
-    for name, projection in (("Raw", survey.raw.maximum), ("Processed", survey.processed.maximum)):
-        image = np.where(valid, projection, np.nan)
-        probability = segment(image)
-        measures = measure(probability > THRESHOLD, spacing=spacing, valid=valid)
-        if problem := image_problem(image, probability, segment):
+    images = {"Raw": survey.raw.maximum, "Processed": survey.processed.maximum}
+    found, columns, problems = {}, [], []
+    with ThreadPoolExecutor(2) as beside:  # tracing keeps only one core busy
+        for name, projection in images.items():
+            image = np.where(valid, projection, np.nan)
+            probability = segment(image)
+            tracing = beside.submit(measure, probability > THRESHOLD, spacing=spacing, valid=valid)
+            found[name] = tracing, image_problem(image, probability, segment)
+    for name, (tracing, problem) in found.items():
+        measures = tracing.result()
+        if problem:
             measures = problem.emptied(measures)
             problems.append(f"{name}: {problem}")
         columns.append(measures.rows())

@@ -66,11 +66,15 @@ def _means(bscan: np.ndarray, bounds: np.ndarray) -> np.ndarray:
     start, stop = np.clip([bounds.min(), bounds.max()], 0, len(bscan))
     bscan, bounds = bscan[start:stop], bounds.clip(start, stop) - start
 
-    def sums(values: np.ndarray) -> np.ndarray:
-        running = np.pad(values, [(1, 0), (0, 0)]).cumsum(0, dtype=float)
-        return np.diff(np.take_along_axis(running, bounds, 0), axis=0)
+    # With the A-lines end to end, and a 0 after each, every slab is one run of values.
+    places = (bounds + (len(bscan) + 1) * np.arange(bscan.shape[1])).T.ravel()
 
-    known = np.isfinite(bscan)
-    counts = np.diff(bounds, axis=0) if known.all() else sums(known)
-    with np.errstate(invalid="ignore"):
-        return (sums(np.where(known, bscan, 0)) / counts).astype(np.float32)
+    def sums(values: np.ndarray) -> np.ndarray:
+        lines = np.zeros((values.shape[1], len(values) + 1), np.float32)
+        lines[:, :-1] = values.T
+        return np.add.reduceat(lines.ravel(), places).reshape(-1, len(bounds)).T[:-1]
+
+    known, counts = np.isfinite(bscan), np.diff(bounds, axis=0)
+    if not known.all():
+        bscan, counts = np.where(known, bscan, 0), sums(known) * (counts > 0)
+    return (sums(bscan) / np.where(counts > 0, counts, np.nan)).astype(np.float32)

@@ -25,6 +25,7 @@ from octa_monai.denoising.alignment import Matcher, track
 from octa_monai.denoising.motion import split_at_steps, too_long_to_bridge
 from octa_monai.denoising.noise import blind_gap, noise_signature
 from octa_monai.denoising.plausibility import check_neighbours, check_not_en_face
+from octa_monai.devices import reuse_freed_memory
 from octa_monai.errors import OctaError, check_choice
 from octa_monai.io import Volume, open_volume
 from octa_monai.studies.members import find_volumes
@@ -58,6 +59,7 @@ class FirstLook(Transform):
 
     def __call__(self, volume: Volume) -> Scan:
         _check_volume(volume)
+        reuse_freed_memory()
         if self.checked:
             check_bscans(volume)
         found, count = first_pass(volume, self.scale), len(volume)
