@@ -66,6 +66,8 @@ class FastICENet(nn.Module):
             flow = self._alone(frames, repeats)
         if self.enhance is not None:
             level = repeat_statistics(frames)[1].mean(dim=[1, 2, 3], keepdim=True)
+            # A hidden position has no repeats to take it from.
+            level = torch.where(level > 0, level, flow.detach().abs().mean(dim=[1, 2, 3], keepdim=True))
             flow = self.enhance(flow / level.clamp(min=1e-20)) * level
         return flow if self.training else flow.clamp(min=0)
 

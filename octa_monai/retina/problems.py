@@ -42,3 +42,7 @@ ONLY_TAILS = Problem(
     "no vessel numbers.",
     "Give --plexus outer with --structure, and without --keep-tails, to look for new vessels there.",
 )
+BELOW_RETINA = Problem(
+    "The slab lies below the retina, where single vessels cannot be told, so there are no vessel numbers.",
+    "Give --plexus choriocapillaris with --structure to measure its flow deficits.",
+)

@@ -51,12 +51,12 @@ def serves_a_study(option: str, source: Any) -> bool:
 
 def check_not_shared(scans: Iterable[Mapping[str, Any]]) -> None:
     """Takes each scan's options. One scan's mask or layers would give all the others its numbers."""
-    uses = Counter(
-        (option, source if isinstance(source, str | os.PathLike) else id(source))
-        for options in scans
-        for option in ("mask", "faz", *VOLUMES)
-        for source in listed(options.get(option))
-    )
+    uses = Counter[tuple[str, Any]]()
+    for options in scans:
+        named = ((name, each) for name in ("mask", "faz", *VOLUMES) for each in listed(options.get(name)))
+        uses.update(
+            {(name, each if isinstance(each, str | os.PathLike) else id(each)) for name, each in named}
+        )
     for (option, source), count in uses.items():
         if count > 1 and not serves_a_study(option, source):
             raise OctaError(

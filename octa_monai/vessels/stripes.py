@@ -27,7 +27,8 @@ def marked_stripes(image: np.ndarray, mask: np.ndarray, detect: Callable[[], lis
     flagged = np.isin(np.arange(len(image)), detect()) & (known > 0)
     stripes, image = ndimage.binary_propagation(marked & flagged, mask=flagged), fill_from_nearest(image)
     for (run,) in ndimage.find_objects(ndimage.label(stripes)[0]):
-        stripes[run] = _is_abrupt(image[max(run.start - BLUR, 0) : run.stop + BLUR, mask[run].any(axis=0)])
+        band = image[max(run.start - BLUR, 0) : run.stop + BLUR, mask[run].any(axis=0)]
+        stripes[run] = band.size > 0 and _is_abrupt(band)
     return np.flatnonzero(stripes).tolist() if mask[stripes].sum() < MOST_OF_THE_MASK * mask.sum() else []
 
 

@@ -8,6 +8,7 @@ from scipy import ndimage
 from octa_monai.angiography.classical import omag
 from octa_monai.data.icenet.adjacent import Outline, adjacent_inputs
 from octa_monai.models.folders import load_model
+from octa_monai.networks.fast_icenet import FastICENet
 from octa_monai.networks.repeat_statistics import position_maps
 from octa_monai.simulation.anatomy import make_anatomy
 from octa_monai.simulation.repeats import RepeatScanner, random_anatomy, random_repeat_scanner, scan_repeats
@@ -99,3 +100,11 @@ def test_adjacent_positions_of_pure_noise_give_no_vessels(network):
     flow = network(frames[4:5], adjacent, torch.full((1, 8), 0.2))
     assert flow.mean() == pytest.approx(omag(frames[4].numpy()).mean(), rel=0.03)
     assert flow.max() < 1.3 * flow.mean()
+
+
+def test_enhancement_keeps_the_estimate_of_a_hidden_position():
+    torch.manual_seed(0)
+    enhanced = FastICENet(ive=True, reach=1).eval().requires_grad_(False)
+    adjacent = position_maps(noise(2, 4, 64, 64)).flatten(0, 1)[None]
+    flow = enhanced(torch.zeros(1, 4, 64, 64), adjacent, torch.full((1, 2), 0.3))
+    assert flow.mean() == pytest.approx(adjacent[0, ::3].mean(), rel=0.3)

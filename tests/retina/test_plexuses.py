@@ -111,7 +111,8 @@ def test_the_outer_retina_is_known_in_a_flow_volume_alone(macula):
 
     outer, inner = row((280, 380)), row((100, 270))
     assert np.isnan(outer["area_density_percent"]) and "outer retina" in outer["problem"]
-    assert "choriocapillaris" in row((450, 500))["problem"]
+    below = row((450, 500))
+    assert "below the retina" in below["problem"] and not any("deficit" in column for column in below)
     assert inner["problem"] is None and inner["area_density_percent"] > 20
 
 

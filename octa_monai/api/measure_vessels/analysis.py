@@ -22,7 +22,7 @@ from octa_monai.report.vessel_methods import vessel_methods
 from octa_monai.retina.deep import deep_mask
 from octa_monai.retina.patches import flow_deficits, new_vessels
 from octa_monai.retina.plexuses import INNER
-from octa_monai.retina.problems import BLOODLESS, ONLY_TAILS, UNRESOLVED
+from octa_monai.retina.problems import BELOW_RETINA, BLOODLESS, ONLY_TAILS, UNRESOLVED
 from octa_monai.retina.result import RetinaResult
 from octa_monai.studies.measured import is_measure
 from octa_monai.vessels.grid import PixelSize
@@ -162,8 +162,9 @@ class VesselAnalysis:
         if view.plexus == "outer" and view.tails == "removed":
             mask = new_vessels(image, view.spacing)
             return mask, {"mask": "flow"}, [] if mask.any() else [BLOODLESS]
-        if view.plexus == "outer":
-            return None if self.unchecked else (nothing, {"mask": "none"}, [ONLY_TAILS])
+        if view.plexus in ("outer", "choroid"):
+            problem = ONLY_TAILS if view.plexus == "outer" else BELOW_RETINA
+            return None if self.unchecked else (nothing, {"mask": "none"}, [problem])
         if view.plexuses is None:
             return None
         above = np.where(np.isnan(image), np.nan, view.plexuses.images["superficial"])

@@ -91,7 +91,7 @@ def five_surfaces(given: list[np.ndarray]) -> np.ndarray:
 def layer_without_vessels(
     slab: Slab, flow: Volume, structure: Volume | None, given: list[np.ndarray]
 ) -> str | None:
-    """Where a slab that the user placed starts, if that is "outer", or "choriocapillaris" and below."""
+    """Where a slab that the user placed starts, if that is the "outer" retina or the "choroid"."""
     if len(given) == len(SURFACES):
         rows, upper, lower = np.arange(len(flow)), given[OPL], given[BRUCH]
     elif structure is not None and (sample := sampled_layers(structure)):
@@ -106,4 +106,4 @@ def layer_without_vessels(
     thickness = np.minimum(bottom, lower) - top  # of the part that lies in the retina
     if np.mean(upper - top < 0.2 * np.maximum(thickness, 0)) <= 0.5:
         return None
-    return "outer" if np.mean(thickness > 0) > 0.5 else "choriocapillaris"
+    return "outer" if np.mean(thickness > 0) > 0.5 else "choroid"

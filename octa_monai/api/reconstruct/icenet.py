@@ -93,8 +93,8 @@ class Reconstructor:
         from_shipped = preset == "fast" and "start" not in fitting
         own = self.choice.overlay.entries if self.choice.overlay else {}
         positions = max(_ENOUGH_PIXELS // math.prod(scan.stored.shape[2:]), _FEWEST_POSITIONS)
-        ours = {"positions": positions, "label_frames": _LABEL_FRAMES} if preset == "fast" else {}
-        options = fitting | {name: value for name, value in ours.items() if name not in own}
+        ours = {"positions": positions, "label_frames": _LABEL_FRAMES, "repeats_in_use": scan.repeats}
+        options = fitting | {name: ours[name] for name in ours if preset == "fast" and name not in own}
 
         def fit(folder: Path) -> None:
             self._run("train", scans=[scan], output_dir=folder, overwrite=True, **options)

@@ -4,7 +4,7 @@ import json
 import logging
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -12,6 +12,7 @@ import octa_monai
 from octa_monai.api.run.options import TWINS
 from octa_monai.errors import OctaError
 from octa_monai.io import atomic_path, open_volume, write_record
+from octa_monai.io.companions import structure_path
 from octa_monai.io.record import own_record
 from octa_monai.report.mask_preview import mask_preview
 from octa_monai.studies.request import MADE_FROM, Request, is_whole
@@ -85,6 +86,14 @@ class Step:
 
 def check_options(steps: Iterable[Step], device: str | None) -> None:
     """Before any work, or a mistake would fail once for each scan, and perhaps only after hours."""
+    steps = list(steps)
+    yet_to_make = [structure_path(step.output) for step in steps if step.name == "reconstruct"]
+    steps = [
+        replace(
+            step, options={name: value for name, value in step.options.items() if value not in yet_to_make}
+        )
+        for step in steps
+    ]
     for step in {(step.name, repr(step.options)): step for step in steps}.values():
         step.check_options(device)
 

@@ -39,6 +39,7 @@ class RepeatPool:
         inputs: how many frames go into the network; fewer, down to `fewest_inputs`, if repeats are scarce.
         label_frames: the most frames that a label is made of.
         reach: how many positions on either side the network looks at.
+        repeats_in_use: how many the network will be run on; by default `inputs` if the labels are long.
     """
 
     def __init__(
@@ -50,6 +51,7 @@ class RepeatPool:
         label_frames: int = 100,
         positions: int = 256,
         reach: int = 0,
+        repeats_in_use: int | None = None,
     ) -> None:
         self.folder = Path(tempfile.mkdtemp(prefix="octa-"))
         weakref.finalize(self, shutil.rmtree, self.folder, ignore_errors=True)
@@ -60,8 +62,8 @@ class RepeatPool:
                 f"look at and 2 for the label, but the data has {self.repeats}"
             )
         self.inputs, self.reach = min(inputs, self.repeats - 2), reach
-        # How many repeats of an adjacent position are shown: as many as the network will see in use.
-        self.shown = inputs if self.has_long_labels else min(self.repeats, MOST_REPEATS)
+        in_use = repeats_in_use or (inputs if self.has_long_labels else self.repeats)
+        self.shown = min(in_use, self.repeats, MOST_REPEATS)  # of each adjacent position
         places = [(scan, index) for scan in scans for index in range(len(scan))]
         chosen = np.linspace(0, len(places) - 1, min(positions, len(places))).round().astype(int)
         log.info("Making labels at %d positions", len(chosen))

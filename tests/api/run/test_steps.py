@@ -100,3 +100,12 @@ def test_an_eye_keeps_its_structure_through_denoising_and_gets_its_sectors(tmp_p
     assert {(each["group"], each["subject"]) for each in table(tmp_path / "out/regions.csv")} == {
         ("a", "a/p")
     }
+
+
+def test_a_plexus_may_wait_for_the_structure_that_reconstruction_will_save(tmp_path, caplog):
+    repeats = octa_monai.simulate(shape=(16, 48, 64), repeats=4, motion=0).scan
+    write_volume(tmp_path / "study/a/eye.tif", repeats, spacing=SPACING)
+    settings = {"reconstruct": {"repeats": 4}, "vessels": {"plexus": "deep"}}
+    with caplog.at_level("INFO", "octa_monai"):
+        octa_monai.run(tmp_path / "study", tmp_path / "out", settings=settings, dry_run=True)
+    assert "reconstruct" in caplog.text

@@ -77,3 +77,10 @@ def test_a_batch_of_related_positions_has_no_ruined_one_and_some_that_are_shown(
     for batch in batches:
         assert batch["image"].shape == (8, 4, 40, 40) and (batch["related"] > 0).any(1).all()
         assert (batch["image"].flatten(1).amax(1) > 0).tolist() == [True] * 3 + [False] * 5
+
+
+@pytest.mark.parametrize(("repeats", "in_use", "shown"), [(6, None, 6), (30, None, 4), (30, 30, 16)])
+def test_adjacent_positions_show_as_many_repeats_as_they_will_in_use(repeats, in_use, shown):
+    frames = np.random.default_rng(0).rayleigh(size=(2, repeats, 16, 16))
+    scan = RepeatScan(frames, register=False, checked=False)
+    assert RepeatPool([scan], reach=1, repeats_in_use=in_use).shown == shown
