@@ -30,7 +30,7 @@ class RepeatInferer(Inferer):
         inputs: Tensor,
         network: Callable[..., Tensor],
         adjacent: Tensor | None = None,
-        related: Tensor | None = None,
+        *more: Tensor,
     ) -> Tensor:
         count = inputs.shape[1]
         size = getattr(network, "repeats", self.repeats or min(count, MOST_REPEATS))
@@ -39,6 +39,6 @@ class RepeatInferer(Inferer):
         unit = inputs.mean(dim=[1, 2, 3], keepdim=True).clamp(min=torch.finfo(inputs.dtype).tiny)
         windows = math.ceil((count - 1) / (size - 1))  # enough to hold every pair of adjacent repeats
         starts = np.linspace(0, count - size, windows).round().astype(int)
-        beside = (adjacent / unit, related) if adjacent is not None else ()
+        beside = (adjacent / unit, *more) if adjacent is not None else ()
         flows = (self.tiling(inputs[:, start : start + size] / unit, network, *beside) for start in starts)
         return sum(flows) * (unit / windows)

@@ -6,6 +6,7 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
+from octa_monai.denoising.noise import local_mean
 from octa_monai.networks.across_positions import AcrossPositions
 from octa_monai.networks.compact import CompactUNet
 from octa_monai.networks.repeat_statistics import position_maps, repeat_statistics, without_hot_pixels
@@ -21,6 +22,7 @@ class FastICENet(nn.Module):
     Inputs:
         adjacent: (batch, 6 * reach, depth, A-line), the `position_maps` of the positions before and after.
         related: (batch, 2 * reach), how alike each of those is to this one; 0 for one that is not to be used.
+        interpolated: (batch, 1), 1 where amplitudes were shifted by fractions of a pixel; by default 0.
 
     Args:
         widths: channels of the three levels of the U-Net for one position.
@@ -49,7 +51,11 @@ class FastICENet(nn.Module):
         return super().load_state_dict({**fresh, **state_dict}, strict, assign)
 
     def forward(
-        self, frames: Tensor, adjacent: Tensor | None = None, related: Tensor | None = None
+        self,
+        frames: Tensor,
+        adjacent: Tensor | None = None,
+        related: Tensor | None = None,
+        interpolated: Tensor | None = None,
     ) -> Tensor:
         frames = without_hot_pixels(frames)
         inverse = 2 / torch.ones_like(frames[:, :, 0, 0]).sum(dim=1, keepdim=True)  # 2 / repeats
@@ -58,6 +64,10 @@ class FastICENet(nn.Module):
             used = (related > 0).any(dim=1)[:, None, None, None]
             if _may_hold(used):
                 flow = self.across(position_maps(frames), adjacent, related, repeats)
+                if interpolated is not None and _may_hold(interpolated > 0):
+                    # Only the one position's speckle shows how much false flow interpolation has left.
+                    false = local_mean(local_mean(flow - self._alone(frames, repeats), 7), 7).clamp(min=0)
+                    flow = flow - interpolated[:, :, None, None] * false
                 if _may_hold(~used):
                     flow = torch.where(used, flow, self._alone(frames, repeats))
             else:

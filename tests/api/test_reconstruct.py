@@ -256,3 +256,11 @@ def test_the_structure_is_the_mean_of_the_repeats_and_goes_with_its_angiogram(fr
     assert find_volumes(tmp_path) == [flow]
     reconstruct(frames, flow, overwrite=True, **method)
     assert not structure.exists()
+
+
+def test_adjacent_positions_do_not_bring_back_the_false_flow_of_interpolation():
+    anatomy = make_anatomy(np.random.default_rng(3), (5, 96, 128))
+    line = scan_repeats(np.random.default_rng(3), anatomy, RepeatScanner(grain=(0.8, 0.8), motion=2))
+    results = reconstruct(line.frames, **QUICK)[2], reconstruct(line.frames[2:3], **QUICK)[0]
+    together, alone = (psnr(flow[6:-6, 6:-6], line.steady[2, 6:-6, 6:-6]) for flow in results)
+    assert together > alone

@@ -107,4 +107,4 @@ def test_enhancement_keeps_the_estimate_of_a_hidden_position():
     enhanced = FastICENet(ive=True, reach=1).eval().requires_grad_(False)
     adjacent = position_maps(noise(2, 4, 64, 64)).flatten(0, 1)[None]
     flow = enhanced(torch.zeros(1, 4, 64, 64), adjacent, torch.full((1, 2), 0.3))
-    assert flow.mean() == pytest.approx(adjacent[0, ::3].mean(), rel=0.3)
+    assert float(flow.mean()) == pytest.approx(float(adjacent[0, ::3].mean()), rel=0.3)

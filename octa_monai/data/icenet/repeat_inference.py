@@ -64,9 +64,11 @@ class Positions:
         if related.any():
             self.scans[source].with_adjacent.add(index)
         arrays = {"image": frames[: self.inputs], "adjacent": adjacent, "related": related}
+        residue = self.scans[source].notes[index].residue
+        arrays["interpolated"] = np.array([residue > 0], np.float32)
         if self.inputs:
             arrays["label"] = omag(frames[self.inputs :])[None]
-        place = {"source": source, "index": index, "residue": self.scans[source].notes[index].residue}
+        place = {"source": source, "index": index, "residue": residue}
         return {key: torch.from_numpy(values) for key, values in arrays.items()} | place
 
     def _read(self, source: int, index: int) -> tuple[np.ndarray, Outline]:
