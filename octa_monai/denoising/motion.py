@@ -63,13 +63,12 @@ def detect_motion(looks: Sequence[Look], *, name: str = "the volume", checked: b
         UnclearMotionError: the ruined B-scans could as well be the sound ones, and `checked` is set.
     """
     strips, peaks, reliefs = map(np.array, zip(*looks, strict=True))
-    flagged = np.zeros(len(looks), bool)
     if len(looks) < _FEWEST_BSCANS or not peaks.any():
-        return flagged
+        return np.zeros(len(looks), bool)
     levels, offset = strips.mean(1), 0.01 * strips.mean()
     contrasts = np.log((peaks + offset) / (levels + offset))
     blank = _blank(levels, reliefs)
-    tissue = _within_margins(levels, contrasts, blank)
+    tissue, flagged = _within_margins(levels, contrasts, blank), blank.copy()
     flagged[tissue], clear = _judge(strips[tissue], peaks[tissue] + 1e-20, contrasts[tissue], blank[tissue])
     if checked and not clear:
         raise UnclearMotionError(

@@ -181,3 +181,11 @@ def test_a_dropout_in_half_a_bscan_amid_large_vessels():
     volume = scan_flow(rng, make_anatomy(rng, (48, 80, 128), spacing=scanner.spacing), scanner).noisy
     volume[20, :, :64] /= 50
     assert 20 in found_in(volume)
+
+
+def test_a_black_bscan_is_flagged_in_a_dim_margin_too(tissue):
+    volume = speckled(tissue[0])
+    volume[:8] /= 20
+    volume[-8:] /= 20
+    volume[0] = 0
+    assert found_in(volume) == [0]
