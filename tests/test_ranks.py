@@ -44,7 +44,12 @@ def folder(tmp_path_factory, cortex):
         environment = os.environ | {"OMP_NUM_THREADS": "1"}
         done = subprocess.run(command, env=environment, capture_output=True, text=True, timeout=600)
         assert done.returncode == 0, done.stderr[-3000:]
-        train_and_infer("one")
+        threads = torch.get_num_threads()
+        torch.set_num_threads(1)  # as each rank has, since the number of threads changes the rounding
+        try:
+            train_and_infer("one")
+        finally:
+            torch.set_num_threads(threads)
     return folder
 
 
