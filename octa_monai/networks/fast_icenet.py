@@ -60,26 +60,33 @@ class FastICENet(nn.Module):
         frames = without_hot_pixels(frames)
         inverse = 2 / torch.ones_like(frames[:, :, 0, 0]).sum(dim=1, keepdim=True)  # 2 / repeats
         repeats = torch.cat([inverse, inverse.square()], dim=1)
-        if self.across is not None and adjacent is not None and related is not None:
-            used = (related > 0).any(dim=1)[:, None, None, None]
-            if _may_hold(used):
-                flow = self.across(position_maps(frames), adjacent, related, repeats)
-                if interpolated is not None and _may_hold(interpolated > 0):
-                    # Only the one position's speckle shows how much false flow interpolation has left.
-                    false = local_mean(local_mean(flow - self._alone(frames, repeats), 7), 7).clamp(min=0)
-                    flow = flow - interpolated[:, :, None, None] * false
-                if _may_hold(~used):
-                    flow = torch.where(used, flow, self._alone(frames, repeats))
-            else:
-                flow = self._alone(frames, repeats)
-        else:
-            flow = self._alone(frames, repeats)
+        flow = self._estimate(frames, repeats, adjacent, related, interpolated)
         if self.enhance is not None:
             level = repeat_statistics(frames)[1].mean(dim=[1, 2, 3], keepdim=True)
             # A hidden position has no repeats to take it from.
             level = torch.where(level > 0, level, flow.detach().abs().mean(dim=[1, 2, 3], keepdim=True))
             flow = self.enhance(flow / level.clamp(min=1e-20)) * level
         return flow if self.training else flow.clamp(min=0)
+
+    def _estimate(
+        self,
+        frames: Tensor,
+        repeats: Tensor,
+        adjacent: Tensor | None,
+        related: Tensor | None,
+        interpolated: Tensor | None,
+    ) -> Tensor:
+        if self.across is None or adjacent is None or related is None:
+            return self._alone(frames, repeats)
+        used = (related > 0).any(dim=1)[:, None, None, None]
+        if not _may_hold(used):
+            return self._alone(frames, repeats)
+        flow = self.across(position_maps(frames), adjacent, related, repeats)
+        if interpolated is not None and _may_hold(interpolated > 0):
+            # Only the one position's speckle shows how much false flow interpolation has left.
+            false = local_mean(local_mean(flow - self._alone(frames, repeats), 7), 7).clamp(min=0)
+            flow = flow - interpolated[:, :, None, None] * false
+        return torch.where(used, flow, self._alone(frames, repeats)) if _may_hold(~used) else flow
 
     def _alone(self, frames: Tensor, repeats: Tensor) -> Tensor:
         statistics, smooth = repeat_statistics(frames)
